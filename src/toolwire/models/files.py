@@ -1,0 +1,147 @@
+"""Finds a model's small files in a folder or on the Hub, and reads each when it is first needed."""
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolwire.models.template import ChatTemplate
+
+
+class AddedToken(NamedTuple):
+    id: int
+    special: bool
+
+
+class Model:
+    """A Hub id, a folder, or a transformers tokenizer.
+
+    A tokenizer answers for its template and tokens; other files come from where it was loaded.
+    `chat_template` is the path of a Jinja file to use in place of the model's own.
+    """
+
+    def __init__(self, source: Any, *, chat_template: str | os.PathLike[str] | None = None) -> None:
+        named = isinstance(source, str | os.PathLike)
+        self._tokenizer = None if named else source
+        self._template_path = chat_template
+        self.name: str = os.fspath(source) if named else getattr(source, "name_or_path", "")
+        self._folder = Path(self.name).expanduser()
+        if named and self._folder.is_file():
+            raise ValueError(f"{self.name} is a file: give the model's folder or its Hub id")
+
+    def file(self, name: str) -> Path | None:
+        """The local path of one of the model's files, or None if it has no such file."""
+        if not self.name:
+            return None
+        if self._folder.is_dir():
+            path = self._folder / name
+            return path if path.is_file() else None
+        return _download(self.name, name)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self._json("config.json")
+
+    @cached_property
+    def generation_config(self) -> dict[str, Any]:
+        return self._json("generation_config.json")
+
+    @cached_property
+    def tokenizer_config(self) -> dict[str, Any]:
+        return self._json("tokenizer_config.json")
+
+    @cached_property
+    def added_tokens(self) -> dict[str, AddedToken]:
+        """The tokens that are matched whole, by their text."""
+        if self._tokenizer is not None:
+            decoder = getattr(self._tokenizer, "added_tokens_decoder", {})
+            return {token.content: AddedToken(id, token.special) for id, token in decoder.items()}
+        tokens = {
+            token["id"]: token for token in self._json("tokenizer.json").get("added_tokens", ())
+        }
+        for id, token in self.tokenizer_config.get("added_tokens_decoder", {}).items():
+            tokens[int(id)] = token
+        return {
+            token["content"]: AddedToken(id, token.get("special", False))
+            for id, token in tokens.items()
+        }
+
+    @cached_property
+    def special_tokens(self) -> dict[str, str]:
+        """The text of `bos_token`, `eos_token` and the other named tokens."""
+        if self._tokenizer is not None:
+            settings = getattr(self._tokenizer, "special_tokens_map", {})
+        else:
+            settings = self._json("special_tokens_map.json") | self.tokenizer_config
+            if isinstance(extra := settings.get("extra_special_tokens"), dict):
+                settings |= extra
+        return {
+            name: token if isinstance(token, str) else token["content"]
+            for name, token in settings.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+
+    @cached_property
+    def template(self) -> ChatTemplate | None:
+        """The chat template, or None if the model ships none."""
+        sources = self._template_sources()
+        if isinstance(sources, str):
+            sources = {"default": sources}
+        elif isinstance(sources, list):
+            sources = {entry["name"]: entry["template"] for entry in sources}
+        if not sources:
+            return None
+        default = sources.get("default") or next(iter(sources.values()))
+        return ChatTemplate(default, self.special_tokens, sources.get("tool_use"))
+
+    def _template_sources(self) -> Any:
+        if self._template_path is not None:
+            return _read(Path(self._template_path))
+        if self._tokenizer is not None:
+            return getattr(self._tokenizer, "chat_template", None)
+        if default := self.file("chat_template.jinja"):
+            for_tools = self.file("additional_chat_templates/tool_use.jinja") or default
+            return {"default": _read(default), "tool_use": _read(for_tools)}
+        settings = self.tokenizer_config
+        return settings.get("chat_template") or self._json("chat_template.json").get(
+            "chat_template"
+        )
+
+    def _json(self, name: str) -> dict[str, Any]:
+        if (path := self.file(name)) is None:
+            return {}
+        try:
+            settings = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{path} is not valid JSON: {error}") from None
+        if not isinstance(settings, dict):
+            raise ValueError(f"{path} does not hold a JSON object")
+        return settings
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text") from None
+
+
+def _download(repository: str, name: str) -> Path | None:
+    from huggingface_hub import constants, errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, name))
+    except errors.LocalEntryNotFoundError:
+        # Offline, a cached model simply lacks the files that were never fetched.
+        cached = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+        if cached.is_dir():
+            return None
+        cause = "it is not cached and the Hub cannot be reached, or refuses it"
+    except errors.EntryNotFoundError:
+        return None
+    except errors.GatedRepoError:
+        cause = "it is gated: accept its terms on the Hub and set HF_TOKEN"
+    except (errors.HFValidationError, errors.RepositoryNotFoundError):
+        cause = "it is neither a folder nor a model on the Hub"
+    raise ValueError(f"cannot load {repository!r}: {cause}")

@@ -1,0 +1,102 @@
+"""Renders a chat template to the text that transformers gives, in a sandbox."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+
+class TemplateError(ValueError):
+    """The template is not valid Jinja, or it failed on or refused a conversation."""
+
+
+class ChatTemplate:
+    """A template's source, and the special tokens (`bos_token` and so on) that it may name.
+
+    Some models ship a second template for requests with tools: that is `tool_source`.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        special_tokens: Mapping[str, str] | None = None,
+        tool_source: str | None = None,
+    ) -> None:
+        self.source = source
+        self.tool_source = tool_source or source
+        self.special_tokens = dict(special_tokens or {})
+        try:
+            self._compiled = {text: _SANDBOX.from_string(text) for text in self.sources}
+        except jinja2.TemplateSyntaxError as error:
+            raise TemplateError(
+                f"the chat template is not valid Jinja: line {error.lineno}: {error.message}"
+            ) from None
+
+    @property
+    def sources(self) -> set[str]:
+        return {self.source, self.tool_source}
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """Every variable that the template reads."""
+        names = (
+            name for text in self.sources for name in _SANDBOX.parse(text).find_all(nodes.Name)
+        )
+        return frozenset(name.name for name in names if name.ctx == "load")
+
+    def render(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        /,
+        **variables: Any,
+    ) -> str:
+        """The prompt. Pass plain JSON data only; `add_generation_prompt` is true by default."""
+        template = self._compiled[self.source if tools is None else self.tool_source]
+        defaults = {"documents": None, "add_generation_prompt": True, **self.special_tokens}
+        try:
+            return template.render(defaults | variables, messages=messages, tools=tools)
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise TemplateError(f"the chat template failed: {error}") from None
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks text for training, and changes nothing in a prompt."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        next(parser.stream)
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Jinja's own filter sorts keys and escapes HTML, which no model was trained on."""
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+_SANDBOX = ImmutableSandboxedEnvironment(
+    trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
+)
+_SANDBOX.filters["tojson"] = _to_json
+_SANDBOX.globals["raise_exception"] = _refuse
+_SANDBOX.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)

@@ -1,0 +1,97 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from toolwire.models import AddedToken, ChatTemplate, Model, TemplateError
+
+
+def folder(path, **files):
+    for name, content in files.items():
+        (path / f"{name}.json").write_text(json.dumps(content))
+    return path
+
+
+def test_json_keeps_its_order_and_its_characters():
+    template = ChatTemplate("{{ tools[0] | tojson }}")
+    assert template.render([], [{"b": "<é>", "a": 1}]) == '{"b": "<é>", "a": 1}'
+
+
+def test_block_whitespace_loop_controls_and_generation_tags():
+    source = """{% for m in messages %}
+    {% generation %}{{ m.content }}{% endgeneration %}
+    {% break %}
+{% endfor %}{{ eos_token }}{{ add_generation_prompt }}"""
+    template = ChatTemplate(source, {"eos_token": "$"})
+    assert template.render([{"content": "a"}, {"content": "b"}]) == "a$True"
+    assert {"messages", "eos_token"} <= template.variables
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("{{ messages.__class__.__mro__ }}", "unsafe"),
+        ("{{ messages.append(1) }}", "unsafe"),
+        ("{% include 'other' %}", "no loader"),
+        ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
+        ("{{ 1 + 'a' }}", "unsupported operand"),
+        ("\n{% if %}", "line 2"),
+    ],
+)
+def test_every_failure_is_a_template_error(source, cause):
+    with pytest.raises(TemplateError, match=cause):
+        ChatTemplate(source).render([])
+
+
+def test_a_folder(tmp_path):
+    model = Model(
+        folder(
+            tmp_path,
+            config={"model_type": "tiny"},
+            tokenizer={"added_tokens": [{"id": 1, "content": "<s>", "special": True}]},
+            tokenizer_config={
+                "add_bos_token": True,
+                "bos_token": {"content": "<s>"},
+                "added_tokens_decoder": {"2": {"content": "<call>"}},
+                "chat_template": [
+                    {"name": "default", "template": "{{ bos_token }}plain"},
+                    {"name": "tool_use", "template": "tools"},
+                ],
+            },
+        )
+    )
+    assert (model.config, model.generation_config) == ({"model_type": "tiny"}, {})
+    assert model.added_tokens == {"<s>": AddedToken(1, True), "<call>": AddedToken(2, False)}
+    assert (model.template.render([]), model.template.render([], [{}])) == ("<s>plain", "tools")
+
+
+def test_which_template_wins(tmp_path):
+    assert Model(tmp_path).template is None
+    folder(tmp_path, tokenizer_config={"chat_template": "config"})
+    (tmp_path / "chat_template.jinja").write_text("file")
+    assert Model(tmp_path).template.render([]) == "file"
+    (tmp_path / "mine").write_bytes(b"\xef\xbb\xbfsaved on\r\nWindows\r\n")
+    assert (
+        Model(tmp_path, chat_template=tmp_path / "mine").template.render([]) == "saved on\nWindows"
+    )
+
+
+def test_a_tokenizer_object():
+    tokenizer = SimpleNamespace(
+        chat_template="{{ eos_token }}",
+        special_tokens_map={"eos_token": "</s>"},
+        added_tokens_decoder={7: SimpleNamespace(content="</s>", special=True)},
+    )
+    model = Model(tokenizer)
+    assert model.template.render([]) == "</s>"
+    assert (model.added_tokens, model.config) == ({"</s>": AddedToken(7, True)}, {})
+
+
+def test_mistakes_name_their_cause(tmp_path):
+    (tmp_path / "config.json").write_text("{")
+    with pytest.raises(ValueError, match=r"config\.json is not valid JSON"):
+        _ = Model(tmp_path).config
+    with pytest.raises(ValueError, match="is a file"):
+        Model(tmp_path / "config.json")
+    with pytest.raises(ValueError, match="neither a folder nor a model"):
+        _ = Model(tmp_path / "missing").config
