@@ -1,0 +1,85 @@
+r"""Formats that write a turn's calls as one JSON array.
+
+    <|tool_call|>[{"name": "find", "arguments": {"q": "tea"}}]
+
+Apertus (from its chat template) makes the name the key: `[{"find": {"q": "tea"}}]`.
+"""
+
+from toolwire.formats.common import CHATML_END, THINK
+from toolwire.syntax import (
+    Block,
+    Call,
+    Format,
+    Repeat,
+    Unmarked,
+    also,
+    array,
+    envelope,
+    json_body,
+    quoted,
+    tolerated,
+)
+
+CALLS = array(envelope())
+BARE_CALLS = array(envelope(open_ended=False))
+
+apertus = Format(
+    "apertus",
+    calls=(
+        "<|tools_prefix|>",
+        array(("{", quoted("name"), ": ", json_body(), "}")),
+        "<|tools_suffix|>",
+    ),
+    reasoning=Block("<|inner_prefix|>", "<|inner_suffix|>"),
+    assistant="<|assistant_start|>",
+    end_of_turn=("<|assistant_end|>",),
+    aliases=("apertus2509",),
+    models="Apertus 2509",
+)
+
+granite = Format(
+    "granite",
+    calls=(also("<|tool_call|>", "<tool_call>"), CALLS),
+    reasoning=Block(
+        also("<think>", "Here is my thought process:"), also("</think>", "Here is my response:")
+    ),
+    content=Block(tolerated("<response>"), tolerated("</response>")),
+    end_of_turn=("<|end_of_text|>",),
+    models="Granite 3.x",
+)
+
+granite_20b_fc = Format(
+    "granite-20b-fc",
+    calls=Repeat(Call(("<function_call> ", envelope())), "\n"),
+    end_of_turn=("<|endoftext|>",),
+    models="granite-20b-functioncalling",
+    second_hand=True,
+)
+
+phi4_mini_json = Format(
+    "phi4_mini_json",
+    calls=array(envelope(), opener="functools["),
+    end_of_turn=("<|end|>", "<|endoftext|>"),
+    models="Phi-4-mini",
+    second_hand=True,
+)
+
+xlam = Format(
+    "xlam",
+    calls=also(
+        Unmarked(also(BARE_CALLS, (also("```json", "```"), BARE_CALLS, "```")), after_prose=True),
+        ("[TOOL_CALLS]", CALLS),
+        ("<tool_call>", CALLS, "</tool_call>"),
+    ),
+    reasoning=THINK,
+    end_of_turn=(*CHATML_END, "<|eot_id|>"),
+    models="xLAM",
+    second_hand=True,
+)
+
+json = Format(
+    "json",
+    calls=Unmarked(also(BARE_CALLS, Call(envelope(open_ended=False)))),
+    reasoning=THINK,
+    models="any model, under a constraint's JSON schema",
+)

@@ -1,0 +1,68 @@
+r"""DeepSeek, from its chat templates (V3, V3.1) and encoders (V3.2 on).
+
+<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>find<｜tool▁sep｜>{"q": "tea"}<｜tool▁call▁end｜>
+<｜tool▁calls▁end｜>
+
+Plan.</think>Sure.\n\n<｜DSML｜tool_calls>\n<｜DSML｜invoke name="find">\n
+<｜DSML｜parameter name="q" string="true">tea</｜DSML｜parameter>\n</｜DSML｜invoke>\n
+</｜DSML｜tool_calls>
+"""
+
+from toolwire.formats.common import THINK
+from toolwire.syntax import (
+    NAME,
+    Block,
+    Format,
+    enclosed,
+    flagged_invoke_section,
+    json_body,
+    lost,
+    misspelt,
+    section,
+)
+
+SECTION = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
+BEGIN, SEPARATOR, END = "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"
+FENCED = (misspelt("\n```json\n", "```"), json_body(), lost("\n```"))
+
+deepseek_v31 = Format(
+    "deepseek_v31",
+    calls=section(SECTION, enclosed(BEGIN, (NAME, SEPARATOR, json_body()), END)),
+    reasoning=THINK,
+    assistant="<｜Assistant｜>",
+    end_of_turn=("<｜end▁of▁sentence｜>",),
+    aliases=("deepseekv31",),
+    models="DeepSeek-V3.1",
+)
+
+deepseek_v3 = deepseek_v31.variant(
+    "deepseek_v3",
+    calls=section(SECTION, enclosed(BEGIN, ("function" + SEPARATOR, NAME, FENCED), END), "\n"),
+    reasoning=Block("<think>\n", "\n</think>\n\n"),
+    aliases=("deepseekv3",),
+    models="DeepSeek-V3, V3-0324, R1, R1-0528",
+)
+
+deepseek_v32 = deepseek_v31.variant(
+    "deepseek_v32",
+    calls=flagged_invoke_section("｜DSML｜", "function_calls", ("tool_calls", "functioncalls")),
+    aliases=("deepseekv32",),
+    models="DeepSeek-V3.2",
+    model_types=("deepseek_v32",),
+)
+
+deepseek_v4 = deepseek_v31.variant(
+    "deepseek_v4",
+    calls=flagged_invoke_section("｜DSML｜", "tool_calls", ("toolcalls", "tool", "function_calls")),
+    aliases=("deepseekv4",),
+    models="DeepSeek-V4-Flash, V4-Pro",
+    model_types=("deepseek_v4",),
+)
+
+deepseek_v41 = deepseek_v31.variant(
+    "deepseek_v41",
+    calls=flagged_invoke_section("｜DSML｜ ", "calls", ("tool_calls", "toolcalls", "tool")),
+    aliases=("deepseekv41",),
+    models="DeepSeek-V4.1-Flash",
+    model_types=("deepseek_v41",),
+)

@@ -1,0 +1,25 @@
+r"""Google's Gemma 4 and FunctionGemma, from their chat templates.
+
+<|channel>thought\nPlan.\n<channel|><|tool_call>call:find{n:3,q:<|"|>tea<|"|>}<tool_call|>
+"""
+
+from toolwire.syntax import Block, Format, Marker, Repeat, also, delimited_call, either, missing
+
+THOUGHT = either(
+    also("<|channel>thought\n", "<|channel>"), missing("<|channel>", Marker("thought\n"))
+)
+
+gemma4 = Format(
+    "gemma4",
+    calls=Repeat(delimited_call("<|tool_call>", '<|"|>', "<tool_call|>")),
+    reasoning=Block(THOUGHT, "\n<channel|>"),
+    end_of_turn=("<turn|>", "<eos>", "<|tool_response>"),
+    models="Gemma 4",
+)
+
+functiongemma = Format(
+    "functiongemma",
+    calls=Repeat(delimited_call("<start_function_call>", "<escape>", "<end_function_call>")),
+    end_of_turn=("<end_of_turn>", "<start_function_response>"),
+    models="FunctionGemma",
+)

@@ -1,0 +1,83 @@
+r"""OpenAI's Harmony, from its specification, and Beam, which takes over its messages.
+
+<|channel|>analysis<|message|>Plan.<|end|><|start|>assistant<|channel|>commentary
+ to=functions.find <|constrain|>json<|message|>{"q": "tea"}
+"""
+
+from toolwire.syntax import (
+    HEADER,
+    NAME,
+    Accepted,
+    Ahead,
+    Block,
+    Call,
+    Format,
+    Marker,
+    Repeat,
+    also,
+    either,
+    json_body,
+    missing,
+    parameters,
+    tolerated,
+)
+
+START, MESSAGE, END = "<|start|>assistant", "<|message|>", "<|end|>"
+ANALYSIS, COMMENTARY, FINAL = "<|channel|>analysis", "<|channel|>commentary", "<|channel|>final"
+
+# Whatever else a header holds after its channel or recipient.
+BODY_START = either(
+    MESSAGE,
+    Accepted((either("<|constrain|>", "<|channel|>"), HEADER, MESSAGE)),
+)
+AFTER_NAME = either(BODY_START, Accepted((Marker(" "), HEADER, MESSAGE)))
+TEXT_START = either(BODY_START, missing(MESSAGE, " "))
+RECIPIENT = either(" to=", ANALYSIS + " to=", COMMENTARY + " to=", FINAL + " to=")
+
+JSON_START = either(
+    Marker(" <|constrain|>json" + MESSAGE),
+    "<|constrain|>json" + MESSAGE,
+    Marker(" json" + MESSAGE),
+)
+CALL_HEADER = either(
+    (
+        also(COMMENTARY + " to=functions.", ANALYSIS + " to=functions.", FINAL + " to=functions."),
+        NAME,
+        either(JSON_START, AFTER_NAME),
+    ),
+    (" to=functions.", NAME, also((COMMENTARY, either(JSON_START, MESSAGE)), AFTER_NAME)),
+)
+
+openai = Format(
+    "openai",
+    calls=Call((CALL_HEADER, json_body())),
+    reasoning=Block((ANALYSIS, TEXT_START)),
+    content=Block(either((either(FINAL, COMMENTARY), TEXT_START), Accepted(MESSAGE))),
+    aside=Block((RECIPIENT, HEADER, MESSAGE)),
+    opener=(START, tolerated(Repeat(("<|channel|>", HEADER)))),
+    closer=either(
+        END,
+        Accepted(either("<|call|>" + START, "<|return|>" + START)),
+        missing(END, Ahead(START)),
+    ),
+    assistant=START,
+    end_of_turn=("<|call|>", "<|return|>"),
+    aliases=("gpt-oss",),
+    models="gpt-oss-20b, gpt-oss-120b",
+    model_types=("gpt_oss",),
+)
+
+beam = openai.variant(
+    "beam",
+    calls=Call(
+        (
+            also(" to=", ANALYSIS + " to=", COMMENTARY + " to="),
+            NAME,
+            also(ANALYSIS + " <|constrain|>xml" + MESSAGE, AFTER_NAME),
+            parameters("rfl:", (END,), frame="\n"),
+        )
+    ),
+    aside=None,
+    models="Beam",
+    second_hand=True,
+)

@@ -1,0 +1,96 @@
+r"""Meta's Llama, from its chat templates and prompt guides, and Muse.
+
+{"name": "find", "parameters": {"q": "tea"}}
+
+[find(q="tea"), find(q="milk")]
+
+ to=self<|message|>Plan.<|eom|><|start|>assistant to=find<|message|><atem:function_calls>\n
+<atem:invoke name="find">\n<atem:parameter name="q">tea</atem:parameter>\n</atem:invoke>\n
+</atem:function_calls>
+"""
+
+from toolwire.syntax import (
+    Block,
+    Call,
+    Format,
+    Repeat,
+    Unmarked,
+    Word,
+    also,
+    array,
+    attribute,
+    either,
+    envelope,
+    lost,
+    parameters,
+    python_call,
+    tolerated,
+)
+
+LLAMA3_END = ("<|eot_id|>", "<|eom_id|>", "<|end_of_text|>")
+JSON_CALLS = Repeat(Call(envelope(arguments="parameters", open_ended=False)), also("; ", ","))
+PYTHON_CALLS = array(python_call())
+
+llama3_json = Format(
+    "llama3_json",
+    calls=either(Unmarked(JSON_CALLS), ("<|python_tag|>", JSON_CALLS)),
+    end_of_turn=(*LLAMA3_END, "<|eot|>", "<|eom|>"),
+    aliases=("llama4_json", "llama3"),
+    models="Llama 3.1, 3.2 and 3.3",
+    signs=("<|start_header_id|>",),
+)
+
+pythonic = Format(
+    "pythonic",
+    calls=also(
+        Unmarked(PYTHON_CALLS, after_prose=True),
+        ("<|python_start|>", PYTHON_CALLS, "<|python_end|>"),
+    ),
+    end_of_turn=(*LLAMA3_END, "<|eot|>", "<|eom|>"),
+    models="Llama 3.2 1B and 3B, ToolACE",
+)
+
+llama4_pythonic = pythonic.variant(
+    "llama4_pythonic",
+    calls=either(
+        Unmarked(PYTHON_CALLS, after_prose=True, all_or_none=True),
+        ("<|python_start|>", PYTHON_CALLS, "<|python_end|>"),
+    ),
+    end_of_turn=("<|eot|>", "<|eom|>", "<|end_of_text|>"),
+    models="Llama 4 Scout and Maverick",
+    signs=("<|header_start|>",),
+)
+
+# Glimmer's template offers a tool as `NAME.*`, so the model adds a suffix.
+INVOKE = (
+    (attribute("<atem:invoke name=", Word("name", dotted=True)), ">\n"),
+    parameters("atem:", ("</atem:invoke>",)),
+    "</atem:invoke>\n",
+)
+SELF, USER = " to=self<|message|>", " to=user<|message|>"
+
+muse_glimmer = Format(
+    "muse_glimmer",
+    calls=(
+        (" to=", Word("name again"), "<|message|>", "<atem:function_calls>\n"),
+        (Call(INVOKE), tolerated(Repeat(Call(INVOKE))), "</atem:function_calls>"),
+    ),
+    reasoning=Block(SELF),
+    content=Block(also(USER, "<|message|>")),
+    opener="<|start|>assistant",
+    closer=lost("<|eom|>"),
+    assistant="<|start|>assistant",
+    end_of_turn=("<|eot|>",),
+    aliases=("sglang:muse",),
+    models="Muse Glimmer",
+)
+
+muse = muse_glimmer.variant(
+    "muse",
+    reasoning=Block(also(SELF, "<|message|>")),
+    content=Block(either(USER, " to=commentary<|message|>")),
+    aside=Block(" to=developer<|message|>"),
+    aliases=("musespark",),
+    models="Muse Spark",
+    signs=("to=commentary",),
+)

@@ -1,0 +1,93 @@
+r"""MiniMax, from its chat templates, and the families that took over M2's calls.
+
+    Plan.\n</think>\n\n<minimax:tool_call>\n<invoke name="find">\n
+    <parameter name="q">tea</parameter>\n</invoke>\n</minimax:tool_call>
+
+In M3 an argument is an element, and every tag follows `]<]minimax[>[`:
+
+    <tool_call>\n<invoke name="find"><tags><item>tea</item></tags></invoke>\n</tool_call>
+"""
+
+from toolwire.formats.common import THINK_ON_LINES
+from toolwire.syntax import (
+    KEY,
+    NAME,
+    Arguments,
+    Block,
+    Call,
+    Elements,
+    Format,
+    Repaired,
+    Repeat,
+    Word,
+    attribute,
+    closer_before,
+    doubled,
+    either,
+    envelope,
+    invoke,
+    invoke_section,
+    section,
+    wrapped,
+)
+
+minimax_m2 = Format(
+    "minimax_m2",
+    calls=invoke_section(("\n<minimax:tool_call>\n", "\n</minimax:tool_call>")),
+    reasoning=THINK_ON_LINES,
+    reasoning_open=True,
+    end_of_turn=("[e~[",),
+    aliases=("minimax-m2",),
+    models="MiniMax-M2 to M2.7",
+)
+
+TAG = "]<]minimax[>["
+ARGUMENT = (
+    either((TAG + "<", KEY, ">"), Repaired(TAG, "an argument's opener is missing")),
+    Elements(TAG),
+    (TAG + "</", Word("key again"), ">"),
+)
+INVOKE = (
+    attribute(TAG + "<invoke name=", NAME),
+    ">",
+    Arguments(ARGUMENT),
+    closer_before(TAG + "</invoke>", TAG + "</tool_call>"),
+)
+
+minimax_m3 = Format(
+    "minimax_m3",
+    calls=section(
+        (TAG + "<tool_call>\n", "\n" + TAG + "</tool_call>"),
+        (Call(INVOKE), doubled(TAG + "</invoke>")),
+        between="\n",
+    ),
+    reasoning=Block("<mm:think>", "</mm:think>"),
+    end_of_turn=("[e~[",),
+    aliases=("minimax-m3",),
+    models="MiniMax-M3",
+)
+
+dots = Format(
+    "dots",
+    calls=Repeat(
+        wrapped(
+            ("\n<dots_function_call>\n", "\n</dots_function_call>"),
+            *invoke(frame="\n"),
+            others=(envelope(),),
+        )
+    ),
+    reasoning=THINK_ON_LINES,
+    assistant="<|assistant|>",
+    models="dots3-note",
+    second_hand=True,
+)
+
+ernie55 = Format(
+    "ernie55",
+    calls=invoke_section(("<ernie:tool_call>\n", "\n</ernie:tool_call>")),
+    reasoning=Block("<ernie:think>", "</ernie:think>"),
+    reasoning_open=True,
+    end_of_turn=("<|ernie:im_end|>",),
+    models="ERNIE 5.5 Flash",
+    second_hand=True,
+)

@@ -1,0 +1,38 @@
+r"""Mistral, from its tokenizers: v13 and later (the written form), v11, and v2 to v7.
+
+[THINK]Plan.[/THINK]Sure.[TOOL_CALLS]find[ARGS]{"q": "tea"}
+[TOOL_CALLS]find[CALL_ID]k3Jd8Lm0P[ARGS]{"q": "tea"}
+[TOOL_CALLS] [{"name": "find", "arguments": {"q": "tea"}, "id": "k3Jd8Lm0P"}]
+"""
+
+from toolwire.syntax import (
+    NAME,
+    Block,
+    Call,
+    Format,
+    Ids,
+    Word,
+    array,
+    doubled,
+    either,
+    envelope,
+    json_body,
+    lost,
+)
+
+NAMED = Call((NAME, either((), ("[CALL_ID]", Word("id"))), lost("[ARGS]"), json_body()))
+
+mistral = Format(
+    "mistral",
+    calls=(
+        "[TOOL_CALLS]",
+        doubled("[TOOL_CALLS]"),
+        either(NAMED, (either("", " "), array(envelope()))),
+    ),
+    reasoning=Block(either("[THINK]", "<think>\n"), either("[/THINK]", "\n</think>")),
+    assistant="[/INST]",
+    end_of_turn=("</s>",),
+    ids=Ids("{random}", random_length=9, strict=True),
+    models="Mistral 7B v0.3, Nemo, Small, Medium, Magistral, Ministral, Devstral",
+    signs=("[TOOL_CALLS]",),
+)

@@ -1,0 +1,95 @@
+r"""Moonshot's Kimi, from its chat templates (K2) and encoder (K3).
+
+Plan.</think><|tool_calls_section_begin|><|tool_call_begin|>functions.find:0
+<|tool_call_argument_begin|>{"q": "tea"}<|tool_call_end|><|tool_calls_section_end|>
+
+Plan.<|close|>think<|sep|><|open|>response<|sep|><|close|>response<|sep|><|open|>tools<|sep|>
+<|open|>call tool="find" index="1"<|sep|><|open|>argument key="q" type="string"<|sep|>tea
+<|close|>argument<|sep|><|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|>
+"""
+
+from toolwire.formats.common import THINK
+from toolwire.syntax import (
+    HEADER,
+    NUMBER,
+    STRING,
+    Accepted,
+    Ahead,
+    Arguments,
+    Block,
+    Call,
+    Format,
+    Ids,
+    Raw,
+    Word,
+    also,
+    closer_before,
+    doubled,
+    either,
+    enclosed,
+    json_body,
+    json_object,
+    lost,
+    missing,
+    optional,
+    section,
+    value_closer,
+)
+
+kimi_k2 = Format(
+    "kimi_k2",
+    calls=section(
+        ("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
+        enclosed(
+            "<|tool_call_begin|>",
+            (Word("named id"), lost("<|tool_call_argument_begin|>"), json_body()),
+            "<|tool_call_end|>",
+        ),
+    ),
+    reasoning=THINK,
+    reasoning_open=True,
+    end_of_turn=("<|im_end|>",),
+    ids=Ids("functions.{name}:{index}", strict=True),
+    models="Kimi-K2-Instruct, K2-Thinking, K2.5 to K2.7",
+)
+
+RESPONSE, END_RESPONSE = "<|open|>response<|sep|>", "<|close|>response<|sep|>"
+TOOLS, END_TOOLS = "<|open|>tools<|sep|>", "<|close|>tools<|sep|>"
+END_THINK, END_CALL = "<|close|>think<|sep|>", "<|close|>call<|sep|>"
+
+TYPED_VALUE = either(
+    (' type="string"<|sep|>', Raw(STRING)),
+    (also(' type="number"<|sep|>', ' type="integer"<|sep|>'), Raw(NUMBER)),
+    (' type="boolean"<|sep|>', Raw(frozenset({"boolean"}))),
+    (' type="null"<|sep|>', Raw(frozenset({"null"}))),
+    (' type="array"<|sep|>', Raw(frozenset({"array"}))),
+    (' type="object"<|sep|>', Raw(frozenset({"object"}))),
+    Accepted(("<|sep|>", Raw(STRING))),
+)
+ARGUMENT = (
+    ('<|open|>argument key="', Word("key", "attribute"), '"'),
+    TYPED_VALUE,
+    value_closer("<|close|>argument<|sep|>", ('<|open|>argument key="', END_CALL)),
+)
+JSON_BLOCK = ("<|open|>json", HEADER, "<|sep|>", json_object(), "<|close|>json<|sep|>")
+CALL = (
+    ('<|open|>call tool="', Word("name", "attribute"), '"'),
+    optional((' index="', Word("number"), '"')),
+    "<|sep|>",
+    also(Arguments(ARGUMENT), JSON_BLOCK),
+    closer_before(END_CALL, END_TOOLS),
+)
+
+kimi_k3 = Format(
+    "kimi_k3",
+    calls=section((TOOLS, END_TOOLS), (Call(CALL), doubled(END_CALL))),
+    reasoning=Block("<|open|>think<|sep|>", either(END_THINK, missing(END_THINK, Ahead(RESPONSE)))),
+    # With thinking off, the prompt holds the opener.
+    content=Block(either(RESPONSE, ()), lost(END_RESPONSE), always=True),
+    ending="<|close|>message<|sep|>",
+    reasoning_open=True,
+    end_of_turn=("<|end_of_msg|>",),
+    models="Kimi-K3",
+    signs=("<|end_of_msg|>",),
+    model_types=("kimi_k3",),
+)

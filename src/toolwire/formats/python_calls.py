@@ -1,0 +1,59 @@
+r"""Calls in Python's syntax between markers, from the Olmo 3 and LFM2.5 chat templates.
+
+<function_calls>find(q="tea", ok=true)\nfind(q="milk")</function_calls>
+
+<|tool_call_start|>[find(q='it's hot', ok=True)]<|tool_call_end|>
+"""
+
+from toolwire.formats.common import CHATML_END, THINK
+from toolwire.syntax import (
+    CONTAINER,
+    PYTHON,
+    PYTHON_REPR,
+    SCALAR,
+    STRING,
+    Ahead,
+    Call,
+    Format,
+    Literal,
+    Raw,
+    Repeat,
+    also,
+    array,
+    doubled,
+    either,
+    envelope,
+    python_call,
+)
+
+olmo3 = Format(
+    "olmo3",
+    calls=(
+        "<function_calls>",
+        Repeat(Call(python_call(Literal())), also("\n", ",")),
+        "</function_calls>",
+    ),
+    reasoning=THINK,
+    end_of_turn=CHATML_END,
+    models="Olmo 3 Instruct and Think",
+)
+
+# The template puts a string between single quotes without escaping anything.
+LFM_VALUE = either(
+    ("'", Raw(STRING), "'"),
+    (Ahead('"'), Literal(PYTHON, STRING)),
+    Literal(PYTHON_REPR, SCALAR | CONTAINER),
+)
+
+lfm2 = Format(
+    "lfm2",
+    calls=(
+        "<|tool_call_start|>",
+        array(also(python_call(LFM_VALUE), envelope())),
+        "<|tool_call_end|>",
+        doubled("<|tool_call_end|>"),
+    ),
+    reasoning=THINK,
+    end_of_turn=CHATML_END,
+    models="LFM2, LFM2.5",
+)

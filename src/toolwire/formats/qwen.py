@@ -1,0 +1,93 @@
+r"""Qwen's function tags, from its chat templates, and the families that took them over.
+
+    Plan.\n</think>\n\nSure.\n\n<tool_call>\n<function=find>\n<parameter=q>\ntea\n</parameter>\n
+    </function>\n</tool_call>
+
+Qwen 2.5 and plain Qwen3 write `hermes`.
+"""
+
+from toolwire.formats.common import CHATML_END, THINK, THINK_ON_LINES
+from toolwire.syntax import PYTHON_REPR, Block, Format, Raw, Repeat, function
+
+WRAPPER = ("<tool_call>\n", "</tool_call>")
+VALUE = Raw(python_words=True)
+CALL = function(WRAPPER, VALUE)
+
+qwen3_coder = Format(
+    "qwen3_coder",
+    calls=Repeat(CALL, "\n"),
+    reasoning=THINK_ON_LINES,
+    separator="\n\n",
+    end_of_turn=CHATML_END,
+    aliases=("qwen3_xml",),
+    models="Qwen3-Coder, Qwen3-Coder-Next, Qwen3.5, 3.6 and 3.8",
+)
+
+qwen4 = qwen3_coder.variant(
+    "qwen4",
+    calls=Repeat(CALL),
+    reasoning=THINK,
+    reasoning_open=True,
+    models="Qwen4",
+    second_hand=True,
+    signs=("Reasoning effort is set to ",),
+    model_types=("qwen4", "qwen4_moe"),
+)
+
+mimo = qwen3_coder.variant(
+    "mimo",
+    calls=Repeat(function(("<tool_call>", "</tool_call>"), VALUE, layout="", frame="")),
+    reasoning=THINK,
+    separator="",
+    models="MiMo-V2-Flash to MiMo-V2.6",
+    second_hand=True,
+    signs=("You are MiMo", "keep_all_reasoning"),
+)
+
+step3p5 = qwen3_coder.variant(
+    "step3p5",
+    calls=Repeat(CALL),
+    reasoning=Block("<think>\n", "\n</think>\n"),
+    reasoning_open=True,
+    separator="",
+    models="Step-3.5-Flash, Step-3.7-Flash",
+    signs=("<|im_start|>tool_response",),
+    model_types=("step3p5",),
+)
+
+step5 = step3p5.variant("step5", models="Step-5-Preview", second_hand=True, model_types=("step5",))
+
+nanbeige = qwen3_coder.variant(
+    "nanbeige", reasoning_open=True, models="Nanbeige 4.2", model_types=("nanbeige",)
+)
+
+granite_toolcall_parser = step3p5.variant(
+    "granite_toolcall_parser",
+    calls=Repeat((CALL, "\n")),
+    separator="\n",
+    models="Granite 4.2, Nemotron 3",
+    second_hand=True,
+    signs=("truncate_history_thinking",),
+)
+
+zaya = qwen3_coder.variant(
+    "zaya",
+    calls=Repeat(function(("<zyphra_tool_call>\n", "</zyphra_tool_call>"), VALUE), "\n"),
+    reasoning_open=True,
+    aliases=("zaya_xml", "zyphra_xml"),
+    models="ZAYA1",
+    second_hand=True,
+)
+
+seed_oss = Format(
+    "seed_oss",
+    calls=Repeat(
+        function(("\n<seed:tool_call>\n", "</seed:tool_call>"), Raw(dialect=PYTHON_REPR), frame="")
+    ),
+    reasoning=Block("<seed:think>", "</seed:think>"),
+    content=Block("\n"),
+    separator="\n",
+    end_of_turn=("<seed:eos>",),
+    models="Seed-OSS",
+    model_types=("seed_oss",),
+)

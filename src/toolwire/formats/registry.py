@@ -1,0 +1,93 @@
+"""Finds a format: built in, published through an entry point, or described in a user's file.
+
+Nothing is loaded before it is asked for, so that importing the package stays quick.
+"""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+
+from toolwire.syntax import Format
+
+ENTRY_POINT_GROUP = "toolwire.formats"
+
+
+def resolve(format: str | Format, engine: str | None = None) -> Format:
+    """The format with this name, or the one in `FILE.py` or `FILE.py:NAME`.
+
+    `engine` says whose meaning a name has where vLLM and SGLang differ.
+    """
+    if isinstance(format, Format):
+        return format
+    if not isinstance(format, str):
+        raise TypeError(f"a format is a name or a Format, not {type(format).__name__}")
+    if found := (engine and _built_in().get(f"{engine}:{format}")) or _built_in().get(format):
+        return found
+    path, _, name = (format, "", "") if format.endswith(".py") else format.rpartition(":")
+    if path.endswith(".py"):
+        return _from_file(os.path.abspath(path), name)
+    if found := _published().get(format):
+        return found
+
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(format.lower(), all_names(), n=1, cutoff=0.4)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else "`toolwire formats` lists them"
+    raise ValueError(f"unknown format {format!r}; {hint}")
+
+
+def known_formats() -> list[Format]:
+    formats = {*_published().values(), *_built_in().values()}
+    return sorted(formats, key=lambda format: format.name)
+
+
+def format_names() -> list[str]:
+    """The canonical name of every format."""
+    return [format.name for format in known_formats()]
+
+
+def all_names() -> list[str]:
+    """Every name that `resolve` takes, the engines' included."""
+    return sorted(name for name in _published() | _built_in() if ":" not in name)
+
+
+def _by_name(objects: Iterable[object]) -> dict[str, Format]:
+    formats = [found for found in objects if isinstance(found, Format)]
+    return {name: format for format in formats for name in (*format.aliases, format.name)}
+
+
+@cache
+def _built_in() -> dict[str, Format]:
+    files = sorted(os.listdir(os.path.dirname(__file__)))
+    names = [file[:-3] for file in files if file.endswith(".py") and not file.startswith("_")]
+    modules = [import_module(f"{__package__}.{name}") for name in names]
+    return _by_name(found for module in modules for found in vars(module).values())
+
+
+@cache
+def _published() -> dict[str, Format]:
+    from importlib.metadata import entry_points
+
+    return _by_name(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP))
+
+
+@cache
+def _from_file(path: str, name: str) -> Format:
+    from runpy import run_path
+
+    try:
+        defined = run_path(path).values()
+    except OSError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from error
+    imported = set(_built_in().values())
+    formats = {f.name: f for f in defined if isinstance(f, Format) and f not in imported}
+    if name in formats:
+        return formats[name]
+    if not name and len(formats) == 1:
+        return formats.popitem()[1]
+    if not formats:
+        raise ValueError(f"{path} defines no Format")
+    raise ValueError(f"{path} defines {', '.join(formats)}; choose one with {path}:NAME")

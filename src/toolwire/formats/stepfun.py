@@ -1,0 +1,31 @@
+r"""StepFun's Step 3. Later Step models write Qwen's function tags.
+
+Plan.\n</think>\n<｜tool_calls_begin｜>\n<｜tool_call_begin｜>\nfunction<｜tool_sep｜>
+<steptml:invoke name="find"><steptml:parameter name="q">tea</steptml:parameter>
+</steptml:invoke><｜tool_call_end｜>\n<｜tool_calls_end｜>
+"""
+
+from toolwire.syntax import Block, Call, Format, doubled, invoke, lost, optional, section
+
+CALL = (
+    "<｜tool_call_begin｜>\n",
+    optional("function<｜tool_sep｜>"),
+    invoke("steptml:", layout=""),
+    lost("<｜tool_call_end｜>"),
+)
+
+step3 = Format(
+    "step3",
+    calls=section(
+        ("<｜tool_calls_begin｜>\n", "\n<｜tool_calls_end｜>"),
+        (Call(CALL), doubled("<｜tool_call_end｜>")),
+        between="\n",
+    ),
+    reasoning=Block("<think>\n", "\n</think>\n"),
+    reasoning_open=True,
+    separator="\n",
+    assistant="<|BOT|>assistant",
+    end_of_turn=("<|EOT|>",),
+    models="Step 3",
+    second_hand=True,
+)

@@ -1,0 +1,35 @@
+r"""Thinking Machines' Inkling, from community ports of its renderer.
+
+<|content_thinking|>Plan.<|end_message|><|message_model|>find<|content_invoke_tool_json|>
+{"name":"find","args":{"q":"tea"}}<|end_message|>
+"""
+
+from toolwire.syntax import (
+    Ahead,
+    Block,
+    Call,
+    Dialect,
+    Format,
+    Word,
+    also,
+    either,
+    envelope,
+    lost,
+    missing,
+    optional,
+)
+
+MESSAGE, INVOKE, END = "<|message_model|>", "<|content_invoke_tool_json|>", "<|end_message|>"
+END_OF_TEXT = either(END, missing(END, Ahead(MESSAGE)), missing(END, Ahead(INVOKE)))
+BODY = envelope(arguments="args", dialect=Dialect(comma=",", colon=":", sorted=True))
+
+inkling = Format(
+    "inkling",
+    calls=Call((optional(Word("name again")), INVOKE, BODY, lost(END))),
+    reasoning=Block("<|content_thinking|>", END_OF_TEXT),
+    content=Block(also("<|content_text|>", "<|content_invoke_tool_text|>"), END_OF_TEXT),
+    opener=MESSAGE,
+    end_of_turn=("<|content_model_end_sampling|>",),
+    aliases=("inkling2",),
+    models="Inkling, Inkling-Small, Inkling 2",
+)

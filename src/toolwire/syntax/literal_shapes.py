@@ -1,0 +1,111 @@
+"""Shapes of calls whose values are literals: JSON, Python and their relatives."""
+
+from toolwire.syntax.dialects import JSON, PYTHON, Dialect
+from toolwire.syntax.nodes import (
+    CONTAINER,
+    SCALAR,
+    STRING,
+    Accepted,
+    Ahead,
+    AnyOrder,
+    Arguments,
+    Call,
+    Literal,
+    Node,
+    Packed,
+    Raw,
+    Repaired,
+    Repeat,
+    Role,
+    Word,
+    either,
+)
+from toolwire.syntax.tolerance import also, doubled, lost, missing, tolerated
+
+_PYTHON = "Python literals stand for JSON"
+
+
+def quoted(role: Role) -> Node:
+    word = Word(role, "json")
+    return either(('"', word, '"'), Repaired(("'", word, "'"), _PYTHON))
+
+
+def _or_nothing_before(closer: str, item: Node) -> Node:
+    return either(item, Repaired(Ahead(closer), "a comma is followed by nothing"))
+
+
+def json_object(dialect: Dialect = JSON) -> Node:
+    """`{"key": value, …}`: the arguments."""
+    member = (quoted("key"), dialect.colon, Literal(dialect))
+    return "{", Arguments(_or_nothing_before("}", member), dialect.comma, dialect.sorted), "}"
+
+
+def json_body(dialect: Dialect = JSON) -> Node:
+    """The arguments object, which a model may have put in a string."""
+    packed = Repaired((Ahead('"'), Packed()), "the arguments are a JSON string")
+    return either(json_object(dialect), packed, Accepted((Ahead("null"), Packed())))
+
+
+def envelope(
+    name: str = "name",
+    arguments: str = "arguments",
+    *,
+    id: str | None = None,
+    dialect: Dialect = JSON,
+    open_ended: bool = True,
+) -> Node:
+    """`{"name": …, "arguments": {…}}`, with the id first if `id` names a key that is written.
+
+    Other members are skipped with a note if it is `open_ended`. Where no marker shows that the
+    object is a call, they are what shows that it is not.
+    """
+
+    def member(key: str, value: Node) -> Node:
+        return either(f'"{key}"', Repaired(f"'{key}'", _PYTHON)), dialect.colon, value
+
+    synonyms = [key for key in ("arguments", "parameters", "args") if key != arguments]
+    other = (quoted("header"), ":", Literal(dialect))
+    parts = (
+        member(id, quoted("id")) if id else Accepted(member("id", also(quoted("id"), Literal()))),
+        member(name, quoted("name")),
+        member(arguments, json_body(dialect)),
+        *(Accepted(member(key, json_body(dialect))) for key in synonyms),
+        Accepted(member("type", quoted("header"))),
+        *([Repaired(other, "the call has an unknown member")] if open_ended else []),
+    )
+    return "{", AnyOrder(parts, dialect.comma), "}"
+
+
+def enclosed(opener: Node, body: Node, closer: Node) -> Node:
+    """One call between two markers, whose body shows its own end."""
+    surplus = either((), Repaired("}", "a closing brace is doubled"))
+    return Call((opener, doubled(opener), body, surplus, lost(closer))), doubled(closer)
+
+
+def array(call: Node, opener: str = "[", between: str = ", ", closer: str = "]") -> Node:
+    return opener, Repeat(_or_nothing_before(closer.strip(), Call(call)), lost(between)), closer
+
+
+def python_call(value: Node = Literal(PYTHON)) -> Node:
+    """`name(key=value, …)`."""
+    argument = either((Word("key", "bare"), "=", value), Accepted(Ahead(")")))
+    return Word("name"), "(", Arguments(argument, ", "), ")"
+
+
+def delimited_call(opener: str, delimiter: str, closer: str) -> Node:
+    """`call:name{key:value,…}`, with strings raw between two `delimiter` tokens."""
+    dialect = Dialect(quote=delimiter, comma=",", colon=":", sorted=True)
+    bare = Raw(SCALAR, dialect, python_words=True)
+    value = either(
+        (delimiter, Raw(STRING), either(delimiter, missing(delimiter, Ahead("}" + closer)))),
+        (either(*map(Ahead, "[{")), Literal(dialect, CONTAINER)),
+        Repaired((either(*map(Ahead, "\"'")), Literal(dialect)), "a string has plain quotes"),
+        (tolerated(" "), bare, either((), missing(delimiter, delimiter))),
+    )
+    key = also(Word("key", "bare"), (delimiter, Word("key"), delimiter), quoted("key"))
+    pair = (key, either(":", Repaired("=", "= stands for :")), value)
+    arguments = Arguments(_or_nothing_before("}", pair), ",", sorted=True)
+    body = either(("{", arguments, "}"), Repaired(("(", arguments, ")"), "( stands for {"))
+    return Call((opener, doubled(opener), "call:", Word("name"), body, lost(closer))), doubled(
+        closer
+    )

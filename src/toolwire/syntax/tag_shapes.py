@@ -1,0 +1,159 @@
+"""Shapes of calls whose values stand raw between tags."""
+
+from toolwire.syntax.literal_shapes import json_object
+from toolwire.syntax.nodes import (
+    CONTAINER,
+    KEY,
+    NAME,
+    SCALAR,
+    STRING,
+    Accepted,
+    Ahead,
+    Arguments,
+    Call,
+    Marker,
+    Node,
+    Raw,
+    Repaired,
+    Repeat,
+    Word,
+    either,
+    fixed_text,
+)
+from toolwire.syntax.tolerance import also, doubled, lost, missing, misspelt, tolerated
+
+Tags = tuple[str, str]
+"""An opener and its closer, each with its layout."""
+
+
+def attribute(before: str, word: Word) -> Node:
+    """`before"word"`, or with single quotes, or none."""
+    return also((before + '"', word, '"'), (before + "'", word, "'"), (before, word))
+
+
+def value_closer(closer: str, followers: tuple[str, ...], frame: str = "") -> Node:
+    """A raw value's closer, which may be missing before one of the tags that follow it."""
+    tag = closer.strip()
+    leads = dict.fromkeys(("", frame, "\n"))
+    aheads = [Ahead(lead + follower.strip()) for lead in leads for follower in followers]
+    spellings = also(Marker(frame + tag), Marker(tag)) if frame else tag
+    return either(spellings, *(missing(tag, ahead) for ahead in aheads)), closer.removeprefix(tag)
+
+
+def raw_value(
+    opener: str, raw: Raw, closer: str, followers: tuple[str, ...], frame: str = ""
+) -> Node:
+    """A raw value. One `frame` on each side, where present, is not part of it."""
+    rest = (raw, value_closer(closer, followers, frame))
+    if not frame:
+        return Marker(opener), rest
+    crlf = frame.replace("\n", "\r\n")
+    return either(
+        (also(Marker(opener + frame), Marker(opener)), rest),
+        Accepted((Marker(opener + crlf), raw, value_closer(closer, followers, crlf))),
+    )
+
+
+def section(tags: Tags, call: Node, between: str = "", misspellings: tuple[str, ...] = ()) -> Node:
+    """All of a turn's calls between two markers."""
+    opener, closer = tags
+    stray = tolerated(Word("stray"))
+    calls = (stray, Repeat((call, stray), between))
+    return either(
+        (misspelt(opener, *misspellings), doubled(opener), calls, closer, doubled(closer)),
+        missing(opener, (call, tolerated(closer))),
+        Accepted(opener + closer),
+    )
+
+
+def pairs(
+    call: Tags,
+    key: Tags,
+    value: Tags,
+    *,
+    after_name: Node = (),
+    after_key: Node = (),
+    before_closer: str = "",
+    bodies: tuple[Node, ...] = (),
+) -> Node:
+    """`<call>name<key>…</key><value>…</value>…</call>`, or one of `bodies` between the tags."""
+
+    def on_a_line(tag: str) -> Node:
+        escaped = Repaired("\\n" + tag, "a backslash and n stand for a newline")
+        return either(tag, escaped)
+
+    closer = value_closer(value[1], (key[0], call[1]))
+    argument = (
+        on_a_line(key[0]),
+        KEY,
+        either((key[1], doubled(key[1])), missing(key[1], Ahead(value[0]))),
+        after_key,
+        either((on_a_line(value[0]), Raw(), closer), missing(value[0], (Raw(), value[1]))),
+    )
+    body = (NAME, after_name, also(Arguments(argument), json_object()), before_closer)
+    end = either(on_a_line(call[1]), missing(call[1], Ahead(call[0].strip())))
+    return Call((call[0], doubled(call[0]), also(body, *bodies), end)), doubled(call[1])
+
+
+def wrapped(tags: Tags, body: Node, closer: str, others: tuple[Node, ...] = ()) -> Node:
+    """One call in a wrapper of its own: `body` and `closer`, or else one of `others`."""
+    before, after = tags
+    end = either((closer, doubled(closer), lost(after)), missing(closer, after))
+    inside = also((body, end), *((other, lost(after)) for other in others))
+    return Call(either((before, doubled(before), inside), missing(before, (body, end)))), doubled(
+        after
+    )
+
+
+def function(wrapper: Tags, raw: Raw = Raw(), *, layout: str = "\n", frame: str = "\n") -> Node:
+    """`<function=name><parameter=key>…</parameter>…</function>` in a wrapper."""
+    followers = ("<parameter=", "</function>", wrapper[1])
+    value = raw_value(">", raw, "</parameter>" + layout, followers, frame)
+    if frame:
+        unclosed = (Marker(frame), raw, value_closer("</parameter>", followers, frame))
+        value = either(value, missing(">", unclosed))
+    body = ("<function=", NAME, ">" + layout, Arguments(("<parameter=", KEY, value)))
+    return wrapped(wrapper, body, "</function>" + layout)
+
+
+def parameters(
+    prefix: str, followers: tuple[str, ...], layout: str = "\n", frame: str = ""
+) -> Node:
+    """`<parameter name="key">…</parameter>`, repeated, each tag's name after `prefix`."""
+    opener = f"<{prefix}parameter name="
+    closer = f"</{prefix}parameter>{layout}"
+    value = raw_value(">", Raw(), closer, (opener, *followers), frame)
+    return Arguments((attribute(opener, KEY), value))
+
+
+def invoke(prefix: str = "", layout: str = "\n", frame: str = "") -> tuple[Node, str]:
+    """`<invoke name="name">` with its parameters, and its closer."""
+    closer = f"</{prefix}invoke>"
+    opener = (attribute(f"<{prefix}invoke name=", NAME), ">" + layout)
+    return (opener, parameters(prefix, (closer,), layout, frame)), closer
+
+
+def invoke_section(tags: Tags, prefix: str = "") -> Node:
+    body, closer = invoke(prefix)
+    return section(tags, (Call((body, closer_before(closer, tags[1]))), doubled(closer)), "\n")
+
+
+def closer_before(closer: str, follower: Node) -> Node:
+    """A call's closer, which may be missing before `follower`."""
+    return either(closer, missing(closer, Ahead(fixed_text(follower).strip())))
+
+
+def flagged_invoke_section(prefix: str, name: str, misspellings: tuple[str, ...] = ()) -> Node:
+    """A section of `invoke` calls whose parameters say `string="true"` or `string="false"`."""
+    tags = (f"\n\n<{prefix}{name}>\n", f"\n</{prefix}{name}>")
+    opener, closer = f"<{prefix}parameter name=", f"\n</{prefix}invoke>"
+    end = value_closer(f"</{prefix}parameter>", (opener, closer))
+    value = either(
+        (' string="true">', Raw(STRING)),
+        (' string="false">', Raw(SCALAR | CONTAINER)),
+        Accepted((">", Raw())),
+    )
+    arguments = also(Arguments((attribute(opener, KEY), value, end), "\n"), json_object())
+    body = also((">\n", arguments, closer_before(closer, tags[1])), "/>")
+    call = (Call((attribute(f"<{prefix}invoke name=", NAME), body)), doubled(closer))
+    return section(tags, call, "\n", tuple(f"<{prefix}{other}>" for other in misspellings))
