@@ -18,6 +18,7 @@ from toolwire.syntax import (
     either,
     json_body,
     missing,
+    optional,
     parameters,
     tolerated,
 )
@@ -32,7 +33,8 @@ BODY_START = either(
 )
 AFTER_NAME = either(BODY_START, Accepted((Marker(" "), HEADER, MESSAGE)))
 TEXT_START = either(BODY_START, missing(MESSAGE, " "))
-RECIPIENT = either(" to=", ANALYSIS + " to=", COMMENTARY + " to=", FINAL + " to=")
+CHANNELS = (COMMENTARY, ANALYSIS, FINAL, COMMENTARY * 2, ANALYSIS * 2, ANALYSIS + COMMENTARY)
+RECIPIENT = also(" to=", *(channel + " to=" for channel in CHANNELS))
 
 JSON_START = either(
     Marker(" <|constrain|>json" + MESSAGE),
@@ -41,7 +43,7 @@ JSON_START = either(
 )
 CALL_HEADER = either(
     (
-        also(COMMENTARY + " to=functions.", ANALYSIS + " to=functions.", FINAL + " to=functions."),
+        also(*(channel + " to=functions." for channel in CHANNELS)),
         NAME,
         either(JSON_START, AFTER_NAME),
     ),
@@ -54,7 +56,7 @@ openai = Format(
     reasoning=Block((ANALYSIS, TEXT_START)),
     content=Block(either((either(FINAL, COMMENTARY), TEXT_START), Accepted(MESSAGE))),
     aside=Block((RECIPIENT, HEADER, MESSAGE)),
-    opener=(START, tolerated(Repeat(("<|channel|>", HEADER)))),
+    opener=(optional(START), tolerated(Repeat(("<|channel|>", HEADER)))),
     closer=either(
         END,
         Accepted(either("<|call|>" + START, "<|return|>" + START)),
@@ -71,7 +73,7 @@ beam = openai.variant(
     "beam",
     calls=Call(
         (
-            also(" to=", ANALYSIS + " to=", COMMENTARY + " to="),
+            RECIPIENT,
             NAME,
             also(ANALYSIS + " <|constrain|>xml" + MESSAGE, AFTER_NAME),
             parameters("rfl:", (END,), frame="\n"),

@@ -10,6 +10,7 @@ In M3 an argument is an element, and every tag follows `]<]minimax[>[`:
 
 from toolwire.formats.common import THINK_ON_LINES
 from toolwire.syntax import (
+    HEADER,
     KEY,
     NAME,
     Arguments,
@@ -46,6 +47,7 @@ ARGUMENT = (
     either((TAG + "<", KEY, ">"), Repaired(TAG, "an argument's opener is missing")),
     Elements(TAG),
     (TAG + "</", Word("key again"), ">"),
+    either((), Repaired((TAG + "</", HEADER, ">"), "an argument's closer is doubled")),
 )
 INVOKE = (
     attribute(TAG + "<invoke name=", NAME),

@@ -13,14 +13,14 @@ from toolwire.syntax import (
     Ids,
     Word,
     array,
+    before_json,
     doubled,
     either,
     envelope,
     json_body,
-    lost,
 )
 
-NAMED = Call((NAME, either((), ("[CALL_ID]", Word("id"))), lost("[ARGS]"), json_body()))
+NAMED = Call((NAME, either((), ("[CALL_ID]", Word("id"))), before_json("[ARGS]"), json_body()))
 
 mistral = Format(
     "mistral",

@@ -23,6 +23,7 @@ from toolwire.syntax import (
     Raw,
     Word,
     also,
+    before_json,
     closer_before,
     doubled,
     either,
@@ -42,7 +43,7 @@ kimi_k2 = Format(
         ("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
         enclosed(
             "<|tool_call_begin|>",
-            (Word("named id"), lost("<|tool_call_argument_begin|>"), json_body()),
+            (Word("named id"), before_json("<|tool_call_argument_begin|>"), json_body()),
             "<|tool_call_end|>",
         ),
     ),

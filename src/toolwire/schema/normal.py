@@ -103,6 +103,10 @@ class Schema:
     def types(self) -> frozenset[str]:
         return frozenset().union(*[branch.types for branch in self.branches])
 
+    @_lazy
+    def admits_any_string(self) -> bool:
+        return any("string" in branch.types and branch.values is None for branch in self.branches)
+
     def admits(self, type: str, text: str) -> bool:
         """Whether a string, or other JSON of this type, fits as far as types and enums go."""
         return any(branch.admits(type, text) for branch in self.branches)

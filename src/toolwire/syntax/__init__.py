@@ -5,6 +5,7 @@ from toolwire.syntax.format import Format
 from toolwire.syntax.ids import Ids
 from toolwire.syntax.literal_shapes import (
     array,
+    before_json,
     delimited_call,
     enclosed,
     envelope,
@@ -91,6 +92,7 @@ __all__ = [
     "also",
     "array",
     "attribute",
+    "before_json",
     "closer_before",
     "delimited_call",
     "doubled",

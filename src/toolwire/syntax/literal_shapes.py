@@ -46,6 +46,11 @@ def json_body(dialect: Dialect = JSON) -> Node:
     return either(json_object(dialect), packed, Accepted((Ahead("null"), Packed())))
 
 
+def before_json(marker: str) -> Node:
+    """The marker between a name and its arguments, which the brace can stand in for."""
+    return either(marker, missing(marker, Ahead("{")))
+
+
 def envelope(
     name: str = "name",
     arguments: str = "arguments",
@@ -78,7 +83,8 @@ def envelope(
 
 def enclosed(opener: Node, body: Node, closer: Node) -> Node:
     """One call between two markers, whose body shows its own end."""
-    surplus = either((), Repaired("}", "a closing brace is doubled"))
+    # A comma shows that the body closed too early, so it leads nowhere.
+    surplus = either((), Repaired("}", "a closing brace is doubled"), Accepted((",", either())))
     return Call((opener, doubled(opener), body, surplus, lost(closer))), doubled(closer)
 
 
@@ -88,7 +94,7 @@ def array(call: Node, opener: str = "[", between: str = ", ", closer: str = "]")
 
 def python_call(value: Node = Literal(PYTHON)) -> Node:
     """`name(key=value, …)`."""
-    argument = either((Word("key", "bare"), "=", value), Accepted(Ahead(")")))
+    argument = _or_nothing_before(")", (Word("key", "bare"), "=", value))
     return Word("name"), "(", Arguments(argument, ", "), ")"
 
 

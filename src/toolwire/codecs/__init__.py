@@ -1,0 +1,1 @@
+"""Values: each codec reads one spelling into JSON text, and writes it back."""

@@ -1,0 +1,139 @@
+"""Values as nested elements, whose types only the schema can tell."""
+
+from typing import Any
+
+from toolwire.codecs import literal
+from toolwire.codecs.jsontext import MAX_DEPTH, Number, quote
+from toolwire.codecs.typed import Members, Reading, TooDeep, object_branches
+from toolwire.schema import Schema
+from toolwire.syntax.dialects import JSON
+from toolwire.syntax.nodes import Raw
+
+ITEM = "item"
+_LEAF = Raw()
+
+
+class Element(Reading):
+    """A leaf, or else an element whose type is "container"."""
+
+    children: list[tuple[str, "Element"]] = []  # noqa: RUF012 (msgspec copies it)
+
+    def fits(self, schema: Schema) -> bool:
+        return super().fits(schema) or (not self.string and _empty(schema, False) != '""')
+
+    def to_json(self, schema: Schema | None) -> str:
+        out: list[str] = []
+        pending: list[str | tuple[Element, Schema | None, bool]] = [(self, schema, False)]
+        while pending:
+            if isinstance(task := pending.pop(), str):
+                out.append(task)
+                continue
+            element, schema, is_entry = task
+            if element.children:
+                pending += reversed(_inside(element.children, schema))
+            elif element.string:
+                out.append(Reading.to_json(element, schema))
+            else:
+                out.append(_empty(schema, is_entry))
+        return "".join(out)
+
+
+def read(text: str, prefix: str) -> Element:
+    """The inside of an element. If its tags don't balance, or text stands between them, a leaf."""
+    first, *pieces = text.split(prefix)
+    stack: list[tuple[str | None, str, list[tuple[str, Element]]]] = [(None, first, [])]
+    for piece in pieces:
+        tag, found, rest = piece.partition(">")
+        if tag.startswith("</") and found:
+            key, inner, children = stack.pop()
+            if (
+                not stack
+                or key not in (None, tag[2:])
+                or rest.strip()
+                or (children and inner.strip())
+            ):
+                return _element(text, [])
+            stack[-1][2].append((tag[2:], _element(inner, children)))
+        elif len(stack) > MAX_DEPTH:
+            raise TooDeep
+        elif tag.startswith("<") and found:
+            stack.append((tag[1:], rest, []))
+        else:  # The opener is missing; the closer has the key.
+            stack.append((None, piece, []))
+    return _element(text, stack[0][2] if len(stack) == 1 and not first.strip() else [])
+
+
+def _element(text: str, children: list[tuple[str, Element]]) -> Element:
+    if children:
+        return Element(" ", None, "container", children=children)
+    leaf = Reading.of(text, _LEAF)
+    return Element(text, None, leaf.type, leaf.json, leaf.exact, leaf.foreign)
+
+
+def _inside(children: list[tuple[str, Element]], schema: Schema | None) -> list[Any]:
+    """A container as JSON punctuation and the entries that are still to be typed."""
+    parts: list[Any] = []
+    if _is_array(children, schema):
+        arrays = [b for b in schema.branches if "array" in b.types] if schema else []
+        entries = [child for _, child in children]
+
+        def misfits(at: int) -> int:
+            pairs = ((entry, arrays[at].item(index)) for index, entry in enumerate(entries))
+            return sum(item is not None and not entry.fits(item) for entry, item in pairs)
+
+        best = min(range(len(arrays)), key=misfits) if len(arrays) > 1 else 0
+        for index, entry in enumerate(entries):
+            parts += ", ", (entry, arrays[best].item(index) if arrays else None, True)
+        return ["[", *parts[1:], "]"]
+
+    given = dict(children)
+    members = Members(object_branches(schema))
+    members.select(given)
+    for key, child in given.items():
+        parts += ", ", quote(key) + ": ", (child, members.selected(key), False)
+    return ["{", *parts[1:], "}"]
+
+
+def _is_array(children: list[tuple[str, Element]], schema: Schema | None) -> bool:
+    if any(key != ITEM for key, _ in children):
+        return False
+    if schema is None or "object" not in schema.types:
+        return True
+    declared = any(ITEM in branch.properties for branch in object_branches(schema))
+    return "array" in schema.types and (len(children) > 1 or not declared)
+
+
+def _empty(schema: Schema | None, is_entry: bool) -> str:
+    """What an element with nothing in it stands for."""
+    types = schema.types if schema else ()
+    if schema is None or schema.admits("string", ""):
+        return '""'
+    if is_entry and "null" in types:
+        return "null"
+    return (
+        "[]"
+        if "array" in types
+        else "{}"
+        if "object" in types
+        else "null"
+        if "null" in types
+        else '""'
+    )
+
+
+def write(value: Any, prefix: str) -> str:
+    """`value`, as `jsontext.load` gives it, as the inside of an element."""
+    match value:
+        case None:
+            raise ValueError("null has no spelling")
+        case str() if not isinstance(value, Number):
+            return value
+        case list():
+            children = [(ITEM, "" if entry is None else entry) for entry in value]
+        case dict():
+            children = list(value.items())
+        case _:
+            return literal.write(value, JSON)
+    return "".join(
+        [f"{prefix}<{key}>{write(child, prefix)}{prefix}</{key}>" for key, child in children]
+    )

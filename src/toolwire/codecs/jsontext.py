@@ -1,0 +1,84 @@
+"""JSON as text. Values are never decoded and encoded again, so numbers keep their digits."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from json.encoder import encode_basestring
+from typing import Any, NoReturn
+
+MAX_DEPTH = 256
+"""Nesting of one value. Deeper JSON would overflow the stack of the client that loads it."""
+
+NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
+_SEPARATORS = re.compile(r"[ \t\r\n]*+[{,:]?[ \t\r\n]*+")
+
+quote: Callable[[str], str] = encode_basestring
+
+
+class Number(str):
+    """A JSON number, as it was written."""
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+load = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=_refuse).decode
+_scan: Callable[[str, int], tuple[Any, int]] = json.JSONDecoder(
+    parse_int=len, parse_float=len, parse_constant=_refuse
+).scan_once  # type: ignore[attr-defined]
+
+
+def value_end(text: str, start: int) -> int | None:
+    """Where the JSON value at `start` ends, or None unless it is whole, valid and within limits.
+
+    A failure costs time in proportion to `start`, so don't repeat one along a text.
+    """
+    try:
+        value, end = _scan(text, start)
+    except (StopIteration, ValueError, RecursionError):
+        return None
+    if end - start > 2 * MAX_DEPTH and not isinstance(value, str):
+        # A repeated key can hide depth from the decoded value, but not from the count.
+        containers = text.count("[", start, end) + text.count("{", start, end)
+        if containers > MAX_DEPTH and not _is_shallow(value, containers):
+            return None
+    return end
+
+
+def _is_shallow(value: object, containers: int) -> bool:
+    level = [value]
+    for depth in range(MAX_DEPTH):
+        containers -= len(level)
+        if depth + containers < MAX_DEPTH:
+            return True
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)  # type: ignore[attr-defined]
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            break
+    return False
+
+
+def members(text: str) -> Iterator[tuple[str, str]]:
+    """Each key of a valid JSON object, with the text of its value."""
+    position = _skip_separators(text, 0)
+    while text[position] != "}":
+        key, position = _scan(text, position)
+        start = _skip_separators(text, position)
+        end = _scan(text, start)[1]
+        yield key, text[start:end]
+        position = _skip_separators(text, end)
+
+
+def _skip_separators(text: str, position: int) -> int:
+    return _SEPARATORS.match(text, position).end()  # type: ignore[union-attr]
+
+
+def without_repeats(text: str) -> str:
+    """A JSON object with each key once. The last value wins, as in `json.loads`."""
+    last = dict(members(text))
+    return "{" + ", ".join(f"{quote(key)}: {value}" for key, value in last.items()) + "}"

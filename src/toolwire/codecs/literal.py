@@ -1,0 +1,265 @@
+"""Literals that show their own type and end: JSON, Python's and Gemma's.
+
+The reader takes all three in any dialect, and says when it met what the dialect doesn't write.
+Valid JSON passes through unchanged.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, quote
+from toolwire.syntax.dialects import Dialect
+
+WORDS = {"true": "true", "false": "false", "null": "null"}
+PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+
+# What the reader expects next. From DONE on, it reads no more.
+VALUE, KEY, COLON, SEPARATOR, DONE, FAILED, TOO_DEEP = range(7)
+
+
+def _run(pattern: str) -> Callable[[str, int, int], re.Match[str]]:
+    return re.compile(pattern).match  # type: ignore[return-value]  # These match anywhere.
+
+
+# The parts of a string that are JSON as they stand.
+_JSON_RUN = _run(r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
+_PYTHON_RUN = _run(r"""(?:[^"'\\\x00-\x1f]++|\\["\\bfnrt]|\\u[0-9a-fA-F]{4})*+""")
+_SPACE = _run(r"[ \t\r\n]*")
+_ATOM = _run(r"[\w.+-]*")
+_BARE_KEY = _run(r"[^:,{}<]*")
+_BARE_VALUE = _run(r"[^,\]}<]*")
+
+_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|([0-7]{1,3}))")
+_PARTIAL_ESCAPE = re.compile(r"\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{1,2})?")
+_SHORT_ESCAPES = {"'": "'", "a": "\a", "v": "\v", "\n": ""}
+_LOOSE_NUMBER = re.compile(
+    r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9_]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]++)?"
+)
+_CLOSERS = {"[": "]", "{": "}", "(": ")"}
+
+
+class LiteralReader:
+    """Turns one literal into JSON text, piece by piece, on an explicit stack."""
+
+    __slots__ = ("atom", "closers", "comma", "dialect", "expect", "out", "quote", "repaired", "run")
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.out: list[str] = []
+        """JSON that is ready. The caller takes it away."""
+        self.expect = VALUE
+        self.repaired = False
+        self.closers: list[str] = []
+        self.quote = ""
+        """What closes the string that is open."""
+        self.run: Callable[[str, int, int], re.Match[str]] | None = None
+        self.atom: list[str] = []
+        """The number or bare word so far."""
+        self.comma: list[str] | None = None
+        """What precedes the next entry, unwritten in case a closer comes. None after a colon."""
+
+    def read(self, text: str, position: int, end: int) -> int:
+        """Reads as far as the text decides, and returns where that is."""
+        out = self.out
+        while position < end and (expect := self.expect) < DONE:
+            char = text[position]
+            if self.quote or self.atom:
+                reached = (self._string if self.quote else self._atom)(text, position, end)
+                if reached < 0:
+                    return ~reached
+                position = reached
+            elif char in " \t\r\n":
+                reached = _SPACE(text, position, end).end() if end - position > 1 else end
+                if self.closers:
+                    (self.comma or out).append(text[position:reached])
+                position = reached
+            elif char == "," and expect == SEPARATOR:
+                self.comma = [","]
+                self.expect = KEY if self.closers[-1] == "}" else VALUE
+                position += 1
+            elif char == ":" and expect == COLON:
+                out.append(":")
+                self.expect = VALUE
+                position += 1
+            elif char in "]})":
+                position += self._close(char)
+            elif expect > KEY:
+                self.expect = FAILED
+            else:
+                reached = self._open(text, position, end)
+                if reached < 0:
+                    return ~reached
+                position = reached
+        return position
+
+    # Each of these returns where it stopped, inverted if it needs more text to go on.
+
+    def _open(self, text: str, position: int, end: int) -> int:
+        char, dialect = text[position], self.dialect
+        opener = char
+        if char == '"' and dialect.quote == '"' and dialect.null == "null":
+            self.quote, self.run = char, _JSON_RUN
+        elif char in "\"'":
+            if (char * 2).startswith(text[position : min(end, position + 3)]):
+                return ~position
+            opener = char * 3 if text.startswith(char * 3, position, end) else char
+            self.quote, self.run = opener, _PYTHON_RUN
+            self.repaired |= not dialect.python
+        elif char == dialect.quote[0]:
+            if _may_become(dialect.quote, text, position, end):
+                return ~position
+            if text.startswith(dialect.quote, position, end):
+                self.quote, self.run, opener = dialect.quote, None, dialect.quote
+
+        if self.comma:
+            self.out += self.comma
+        self.comma = None
+        if self.quote:
+            self.out.append('"')
+        elif char in _CLOSERS and self.expect == VALUE:
+            if len(self.closers) == MAX_DEPTH:
+                self.expect = TOO_DEEP
+                return position
+            self.out.append("{" if char == "{" else "[")
+            self.closers.append(_CLOSERS[char])
+            self.comma, self.expect = [], KEY if char == "{" else VALUE
+            self.repaired |= char == "(" and not dialect.python
+        else:
+            self.atom.append("")
+            return position
+        return position + len(opener)
+
+    def _close(self, char: str) -> int:
+        closers = self.closers
+        if not closers or closers[-1] != char or (self.comma is None and self.expect != SEPARATOR):
+            self.expect = FAILED
+            return 0
+        if self.comma and not self.dialect.python:
+            self.repaired = True
+        closers.pop()
+        self.out.append("}" if char == "}" else "]")
+        self.comma, self.expect = None, SEPARATOR if closers else DONE
+        return 1
+
+    def _string(self, text: str, position: int, end: int) -> int:
+        closer, out = self.quote, self.out
+        if text[position] != closer[0]:
+            if self.run:
+                stop = self.run(text, position, end).end()
+                out.append(text[position:stop])
+            else:
+                stop = text.find(closer[0], position, end) % (end + 1)
+                out.append(quote(text[position:stop])[1:-1])
+            if stop == end:
+                return end
+            position = stop
+
+        char = text[position]
+        if char == closer or text.startswith(closer, position, end):
+            out.append('"')
+            self.quote = ""
+            self.expect = COLON if self.expect == KEY else SEPARATOR if self.closers else DONE
+            return position + len(closer)
+        if char == "\\":
+            return self._escape(text, position, end)
+        if _may_become(closer, text, position, end):
+            return ~position
+        self.repaired |= self.run is _JSON_RUN
+        out.append(quote(char)[1:-1])
+        return position + 1
+
+    def _escape(self, text: str, position: int, end: int) -> int:
+        """An escape that JSON lacks. As in Python, an unknown one keeps its backslash."""
+        if _PARTIAL_ESCAPE.fullmatch(text, position, end):
+            return ~position
+        char, stop = "\\", position + 1
+        if match := _ESCAPE.match(text, position, end):
+            char, stop = chr(int(match[match.lastindex or 0], 8 if match[3] else 16)), match.end()
+        elif text[stop] in _SHORT_ESCAPES:
+            char, stop = _SHORT_ESCAPES[text[stop]], stop + 1
+        if self.run is _JSON_RUN:
+            self.repaired = True
+            if char != "'":  # `C:\venv` and `\1` in JSON are a backslash that wasn't doubled.
+                char, stop = "\\", position + 1
+        self.out.append(quote(char)[1:-1])
+        return stop
+
+    def _atom(self, text: str, position: int, end: int) -> int:
+        dialect, is_key = self.dialect, self.expect == KEY
+        run = _ATOM if len(dialect.quote) == 1 else _BARE_KEY if is_key else _BARE_VALUE
+        stop = run(text, position, end).end()
+        self.atom.append(text[position:stop])
+        if stop == end:
+            return end
+
+        unopened = False
+        if run is not _ATOM and text[stop] == "<":
+            if _may_become(dialect.quote, text, stop, end):
+                return ~stop
+            if not (unopened := text.startswith(dialect.quote, stop, end)):
+                self.atom.append("<")
+                return stop + 1
+        atom = "".join(self.atom)
+        self.atom.clear()
+        if unopened:
+            json, stop, self.repaired = quote(atom), stop + len(dialect.quote), True
+        elif is_key:
+            json = atom and quote(atom.rstrip())
+            self.repaired |= run is _ATOM
+        else:
+            json = self._scalar(atom.rstrip())
+        self.out.append(json)
+        self.expect = (
+            FAILED if not json else COLON if is_key else SEPARATOR if self.closers else DONE
+        )
+        return stop
+
+    def _scalar(self, atom: str) -> str:
+        if atom in WORDS or NUMBER.fullmatch(atom):
+            return atom
+        self.repaired |= not (self.dialect.python and atom in PYTHON_WORDS)
+        if atom in PYTHON_WORDS:
+            return PYTHON_WORDS[atom]
+        if self.dialect.delimited:
+            return atom and quote(atom)
+        if match := _LOOSE_NUMBER.fullmatch(atom):
+            sign, whole, fraction, exponent = match.groups()
+            whole = whole.replace("_", "").lstrip("0") or "0"
+            fraction = "" if fraction is None else "." + (fraction or "0")
+            return (sign or "") + whole + fraction + (exponent or "")
+        return ""
+
+
+def _may_become(token: str, text: str, position: int, end: int) -> bool:
+    return end - position < len(token) and token.startswith(text[position:end])
+
+
+def read_whole(text: str, dialect: Dialect) -> LiteralReader:
+    """A reader that is DONE if `text` is one literal and nothing else."""
+    reader = LiteralReader(dialect)
+    if reader.read(text + ",", 0, len(text) + 1) != len(text) and reader.expect != TOO_DEEP:
+        reader.expect = FAILED
+    return reader
+
+
+def write(value: Any, dialect: Dialect) -> str:
+    """`value`, as `jsontext.load` gives it, in a dialect."""
+    match value:
+        case Number():
+            return str(value)
+        case str() if dialect.delimited:
+            return dialect.quote + value + dialect.quote
+        case str():
+            return repr(value) if dialect.quote == "'" else quote(value)
+        case list():
+            return "[" + dialect.comma.join([write(item, dialect) for item in value]) + "]"
+        case dict():
+            members = [
+                (key if dialect.delimited else write(key, dialect))
+                + dialect.colon
+                + write(value[key], dialect)
+                for key in (sorted(value) if dialect.sorted else value)
+            ]
+            return "{" + dialect.comma.join(members) + "}"
+    return dialect.null if value is None else dialect.true if value else dialect.false

@@ -1,0 +1,110 @@
+"""What the end of the text does to whatever the machine was reading."""
+
+from toolwire.events import Note
+from toolwire.parsing.machine import Machine
+from toolwire.parsing.states import Gap, Text, WordState
+
+
+def conclude(machine: Machine, stopped: bool) -> None:
+    """`stopped` is whether the model ended its turn, as opposed to being cut off."""
+    machine.run(machine.held)
+    if match := machine.automaton.turn_ends.search(machine.held):
+        if not machine.held[match.end() :].strip():
+            machine.held = machine.held[: match.start()]
+    while not _ends(machine, stopped):
+        machine.fail()
+        machine.run(machine.held)
+
+
+def _ends(machine: Machine, stopped: bool) -> bool:
+    """Ends the reply, or returns False if the latest guess has to be taken back first."""
+    state = machine.state
+    if isinstance(state, Text):
+        _end_prose(machine, stopped)
+        return True
+    if machine.draft and not stopped:
+        return False
+    if _ends_calls(machine, stopped):
+        machine.settle(machine.automaton.content)
+        return True
+    if machine.draft or machine.doubt or machine.state is not state:
+        return False
+    if not _is_cut_call(machine, stopped):
+        return False
+    _cut(machine, "the text ends inside a call")
+    return True
+
+
+def _end_prose(machine: Machine, stopped: bool) -> None:
+    cut_marker = not stopped and _is_markup(machine.held)
+    if machine.held and not cut_marker:
+        machine.say(machine.held)
+    machine.leave_prose(layout=False)
+    if cut_marker:
+        _cut(machine, "the text ends inside a marker")
+
+
+def _ends_calls(machine: Machine, stopped: bool) -> bool:
+    """Completes the calls, if the text holds enough of them."""
+    state, call, rest = machine.state, machine.call, machine.held
+    if machine.draft and (closer := machine.automaton.reasoning_closers.search(rest)):
+        rest = rest[: closer.start()]
+    if isinstance(state, WordState):
+        if call and stopped and rest.strip() in machine.offer.names and state.then.last_closer:
+            if not machine.word(state.word, rest):
+                return False
+            rest = ""
+        elif call:
+            return False
+        state = state.then
+    if not isinstance(state, Gap) or rest.strip():
+        return False
+
+    if call is None:
+        # After the last call, a separator is let go. An opener is not.
+        unfinished = "" if state.final else "".join(machine.raw[machine.call_end :]).strip()
+        if unfinished and (not machine.calls or len(unfinished) > 2 or unfinished == "["):
+            return False
+        if machine.withholding and not (stopped and machine.out):
+            return False
+        if stopped and not state.final:
+            machine.repairs.append("the closer of the calls is missing")
+    else:
+        guessed = bool(machine.doubt and machine.doubt.guessed)
+        if not (state.closes and (stopped or not guessed)):
+            if not stopped or guessed or not (state.last_closer or state.may_close):
+                return False
+            if state.last_closer:
+                machine.repairs.append(f"{state.last_closer} is missing")
+        if machine.doubt and not machine.close_value():
+            return False
+        if not machine.end_call():
+            return False
+    machine.draft = False
+    return True
+
+
+def _is_cut_call(machine: Machine, stopped: bool) -> bool:
+    """Whether unfinished markup is the start of a call, as opposed to prose."""
+    call, offer = machine.call, machine.offer
+    if machine.unclosed is not None or (call and call.name in offer.names):
+        return True
+    raw, rest = "".join(machine.raw).strip(), machine.held.strip()
+    proper = bool(raw) and not machine.unmarked and not machine.repairs
+    if stopped:  # A text that ends with an opener only mentions it.
+        return proper and (bool(rest) or raw not in machine.format.markers)
+    naming = isinstance(machine.state, WordState) and machine.state.role in ("name", "name again")
+    if naming and offer.has_name_starting(rest):
+        return True
+    return proper or (not machine.unmarked and _is_markup(raw or rest))
+
+
+def _is_markup(text: str) -> bool:
+    """Whether the start of a marker is more than ordinary text might end with."""
+    return len(text) > 2 and text[0] in "<[]"
+
+
+def _cut(machine: Machine, message: str) -> None:
+    machine.raw += *machine.space, machine.held
+    machine.drop(Note("truncated", message, "".join(machine.raw)))
+    machine.forget("dropped")

@@ -1,0 +1,77 @@
+"""Whether a reply starts inside reasoning."""
+
+from functools import cache
+from typing import NamedTuple
+
+from toolwire.formats import resolve
+from toolwire.parsing.scanner import Scanner
+from toolwire.syntax import Format, Marker
+from toolwire.syntax.nodes import fixed_text
+from toolwire.syntax.paths import paths
+
+
+class Boundaries(NamedTuple):
+    """The markers that open and close reasoning, and those that open calls."""
+
+    reasoning_openers: tuple[str, ...]
+    reasoning_closers: tuple[str, ...]
+    call_openers: tuple[str, ...]
+
+
+def boundaries(format: str | Format) -> Boundaries:
+    return _boundaries(resolve(format))
+
+
+@cache
+def _boundaries(format: Format) -> Boundaries:
+    graph = paths(format)
+    proper = [s for s in graph.steps(graph.start) if s.spelling and not s.repairs]
+    calls = [s.spelling or "" for s in proper if s.to.in_calls and not s.unmarked]
+    openers = []
+    if format.reasoning:
+        openers = [fixed_text(format.reasoning.opener).strip()]
+        openers += [
+            step.to.item.text
+            for step in graph.steps(graph.start_in_reasoning)
+            if isinstance(step.to.item, Marker) and not step.repairs
+            if not openers[0].startswith(step.to.item.text)
+        ]
+    closers = [
+        step.spelling or ""
+        for step in (graph.steps(graph.prose["reasoning"]) if format.reasoning else ())
+        if not step.draft and not (step.repairs and isinstance(step.to.item, Marker))
+    ]
+    return Boundaries(*(tuple(dict.fromkeys(found)) for found in (openers, closers, calls)))
+
+
+@cache
+def _scanner(format: Format) -> Scanner[str]:
+    openers, closers, calls = _boundaries(format)
+    meanings = dict.fromkeys(calls, "call")
+    meanings |= dict.fromkeys(filter(None, (*format.end_of_turn, format.assistant)), "turn")
+    meanings |= dict.fromkeys(closers, "closer") | dict.fromkeys(openers, "opener")
+    return Scanner(meanings, (), format.suffix)
+
+
+def starts_in_reasoning(format: str | Format, prompt: str) -> bool:
+    """Whether the prompt's last turn leaves a reasoning block open."""
+    scanner = _scanner(resolve(format))
+    # Prompts are long and the answer is at the end, so look at ever longer tails.
+    size = 64
+    while True:
+        start = max(0, len(prompt) - size)
+        meaning, position = None, start
+        while match := scanner.search(prompt, position):
+            position = match.end()
+            if (found := scanner.meaning(match[0])) != "call":
+                meaning = found
+        if meaning or not start:
+            return meaning == "opener"
+        size *= 8
+
+
+def first_boundary(format: Format, text: str) -> str | None:
+    """Which comes first in a reply: a reasoning "opener" or "closer", a "call" or a "turn" end."""
+    scanner = _scanner(format)
+    match = scanner.search(text)
+    return match and scanner.meaning(match[0])

@@ -1,0 +1,188 @@
+"""A message to raw text, in a description's written form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolwire.codecs import elements, literal
+from toolwire.codecs.jsontext import Number, load, quote
+from toolwire.formats import resolve
+from toolwire.message import Call, Message
+from toolwire.parsing import parse
+from toolwire.schema import json_type
+from toolwire.syntax import Block, Format, nodes
+from toolwire.syntax.nodes import Node, fixed_text, written_options
+
+
+class _Unspellable(ValueError):
+    """An alternative cannot spell what there is to write."""
+
+
+def render(message: Message, format: str | Format, *, reasoning_open: bool = False) -> str:
+    """The text that a model would write for `message`, without the end-of-turn token.
+
+    With `reasoning_open`, the prompt is taken to hold the reasoning block's opener. An id that
+    the format cannot take is replaced. Raises ValueError for what the format cannot spell.
+    """
+    format = resolve(format)
+    try:
+        arguments = [_arguments(call) for call in message.calls]
+        text = _Writer(format, message, arguments).turn(reasoning_open)
+        _check(text, format, message, arguments, reasoning_open)
+    except RecursionError:
+        raise ValueError(f"{format.name} cannot spell arguments nested this deep") from None
+    except ValueError as error:
+        raise ValueError(f"{format.name} cannot spell this message: {error}") from None
+    return text
+
+
+def _arguments(call: Call) -> dict[str, Any]:
+    arguments = load(call.arguments)
+    if not isinstance(arguments, dict):
+        raise ValueError(f"the arguments of {call.name!r} are not a JSON object")
+    return arguments
+
+
+def _type(value: object) -> str:
+    return "number" if isinstance(value, Number) else json_type(value)
+
+
+class _Writer:
+    def __init__(self, format: Format, message: Message, arguments: list[dict[str, Any]]) -> None:
+        self.format = format
+        self.message = message
+        self.arguments = arguments
+        self.index = 0
+        """The call being written."""
+        self.key = ""
+        self.marked = bool(message.content)
+        """Prose precedes the calls, so they need a marker if the format has one."""
+
+    def turn(self, reasoning_open: bool) -> str:
+        format = self.format
+        blocks = self._blocks(reasoning_open)
+        return fixed_text((format.closer, format.opener)).join(blocks) + fixed_text(format.ending)
+
+    def _blocks(self, reasoning_open: bool) -> Iterator[str]:
+        format, message = self.format, self.message
+        if format.reasoning and (message.reasoning or reasoning_open):
+            block = Block((), format.reasoning.closer) if reasoning_open else format.reasoning
+            yield fixed_text(block.opener) + message.reasoning + fixed_text(block.closer)
+        elif message.reasoning:
+            raise ValueError("it has no reasoning")
+        if message.content or format.content.always:
+            block = format.content
+            separator = format.separator if message.content and message.calls else ""
+            yield fixed_text(block.opener) + message.content + fixed_text(block.closer) + separator
+        while self.index < len(message.calls):
+            yield self._write(format.calls)
+
+    def _write(self, node: Node) -> str:
+        match node:
+            case tuple():
+                return "".join([self._write(part) for part in node])
+            case nodes.Choice():
+                return self._first_that_can(written_options(node))
+            case nodes.Unmarked(body):
+                return self._write(body)
+            case nodes.Repeat(body, between):
+                parts = []
+                while self.index < len(self.arguments):
+                    parts.append(self._write(body))
+                return fixed_text(between).join(parts)
+            case nodes.AnyOrder(members, between):
+                return fixed_text(between).join(filter(None, map(self._write, members)))
+            case nodes.Call(body):
+                text = self._write(body)
+                self.index += 1
+                return text
+            case nodes.Arguments(each, between, is_sorted):
+                keys, parts = self.arguments[self.index], []
+                for self.key in sorted(keys) if is_sorted else keys:
+                    parts.append(self._write(each))
+                return fixed_text(between).join(parts)
+            case nodes.Word():
+                return self._word(node)
+            case nodes.Raw() | nodes.Literal() | nodes.Elements():
+                return self._value(node, self.arguments[self.index][self.key])
+        return fixed_text(node)
+
+    def _first_that_can(self, options: list[Node]) -> str:
+        if self.marked:
+            options.sort(key=lambda option: isinstance(option, nodes.Unmarked))
+        for option in options[:-1]:
+            index = self.index
+            try:
+                return self._write(option)
+            except _Unspellable:
+                self.index = index
+        return self._write(options[-1]) if options else ""
+
+    def _word(self, word: nodes.Word) -> str:
+        call, ids = self.message.calls[self.index], self.format.ids
+        match word.role:
+            case "key" | "key again":
+                text = self.key
+            case "id" | "named id":
+                text = call.id if ids.fits(call.id, call.name) else ids.new(call.name, self.index)
+            case "number":
+                text = str(self.index + 1)
+            case _:
+                text = call.name
+        if word.spelling == "attribute":
+            return text.replace("&", "&amp;").replace('"', "&quot;")
+        return quote(text)[1:-1] if word.spelling == "json" else text
+
+    def _value(self, node: nodes.Raw | nodes.Literal | nodes.Elements, value: Any) -> str:
+        if isinstance(node, nodes.Elements):
+            return elements.write(value, node.prefix)
+        if node.types is not None and _type(value) not in node.types:
+            raise _Unspellable(f"it has no spelling for the {_type(value)} under {self.key!r}")
+        if isinstance(node, nodes.Literal) or _type(value) != "string":
+            return literal.write(value, node.dialect)
+        if node.entities and any(char in value for char in "<&\n"):
+            raise _Unspellable(f"the string under {self.key!r} needs escapes")
+        return str(value)
+
+
+def _check(
+    text: str, format: Format, message: Message, arguments: list[Any], reasoning_open: bool
+) -> None:
+    """The parser is the judge of what a format can spell: the text must read back."""
+    schemas: dict[str, list[object]] = {}
+    for call, values in zip(message.calls, arguments, strict=True):
+        schemas.setdefault(call.name, []).append(values)
+    tools = [{"name": name, "parameters": _outline(values)} for name, values in schemas.items()]
+    back = parse(text, format, tools, reasoning_open=reasoning_open)
+    for call, values, other in zip(message.calls, arguments, back.calls, strict=False):
+        read = load(other.arguments)
+        for key in {**values, **read}:
+            if key not in values or key not in read or not _same(values[key], read[key]):
+                raise ValueError(f"{key!r} of {call.name!r} would read back differently")
+    if [call.name for call in back.calls] != [call.name for call in message.calls]:
+        raise ValueError("its calls would read back differently")
+    for part in ("reasoning", "content"):
+        if getattr(back, part).strip() != getattr(message, part).strip():
+            raise ValueError(f"its {part} would read back differently")
+
+
+def _outline(values: list[Any]) -> dict[str, Any]:
+    """A schema that declares the keys and types of some values."""
+    members: dict[str, list[Any]] = {}
+    for value in values:
+        for key, member in value.items() if isinstance(value, dict) else ():
+            members.setdefault(key, []).append(member)
+    entries = [entry for value in values if isinstance(value, list) for entry in value]
+    return {
+        "type": list({_type(value) for value in values}),
+        "properties": {key: _outline(found) for key, found in members.items()},
+        "items": _outline(entries) if entries else {},
+    }
+
+
+def _same(written: Any, read: Any) -> bool:
+    """Equal but for types, which the reader's schema decides and `_outline` can only guess."""
+    if isinstance(written, dict) and isinstance(read, dict):
+        return written.keys() == read.keys() and all(_same(written[k], read[k]) for k in read)
+    if isinstance(written, list) and isinstance(read, list):
+        return len(written) == len(read) and all(map(_same, written, read))
+    return bool(written == read) or _type(written) != _type(read)

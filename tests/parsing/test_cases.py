@@ -1,0 +1,27 @@
+"""The model-labelled cases: canonical replies, deviations, and faults reported from the field."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.replay import calls_of, read, typed
+
+CASES = [
+    json.loads(line)
+    for file in sorted((Path(__file__).parent.parent / "cases").glob("*.jsonl"))
+    for line in file.read_bytes().splitlines()
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_case(case):
+    message = read(
+        case["text"], case["format"], case["tools"], case["finish"], case["reasoning_open"]
+    )
+    expected = case["expect"]
+    assert message.reasoning.strip() == expected["reasoning"].strip()
+    assert message.content.strip() == expected["content"].strip()
+    assert [(name, typed(arguments)) for name, arguments in calls_of(message)] == [
+        (call["name"], typed(call["arguments"])) for call in expected["calls"]
+    ]
