@@ -60,6 +60,8 @@ class _Scheduler:
         self.inbox, self.outbox = context.socket(zmq.PULL), context.socket(zmq.PUSH)
         self.inbox.connect(port_args.scheduler_input_ipc_name)
         self.outbox.connect(port_args.detokenizer_ipc_name)
+        self.answers = context.socket(zmq.PUSH)
+        self.answers.connect(port_args.tokenizer_ipc_name)
         self.running = []
 
     def run(self):
@@ -77,6 +79,9 @@ class _Scheduler:
         elif isinstance(message, io_struct.BatchTokenizedGenerateReqInput):
             for part in message.batch:
                 self.receive(part)
+        elif isinstance(message, io_struct.GetInternalStateReq):
+            state = io_struct.GetInternalStateReqOutput(internal_state={})
+            io_struct.sock_send(self.answers, state)
         elif isinstance(message, io_struct.AbortReq):
             for request in self.running:
                 if message.matches(request.input.rid):

@@ -1,0 +1,52 @@
+"""What an operator chooses: the parser's name on the command line, and the environment."""
+
+import os
+
+from msgspec import Struct
+
+from toolwire.formats import all_names
+from toolwire.wire import DEFAULT_HOLD, parse_hold
+
+PREFIX = "toolwire"
+
+
+def parser_names() -> list[str]:
+    """`toolwire`, which detects the format, and `toolwire-NAME` for every name of a format."""
+    return [PREFIX, *(f"{PREFIX}-{name}" for name in all_names())]
+
+
+def is_chosen(tool_parser: str | None, reasoning_parser: str | None) -> bool:
+    """Whether the two flags choose this plugin. One machine reads a reply, so both must."""
+    ours = [name for name in (tool_parser, reasoning_parser) if name and _is_ours(name)]
+    if ours and tool_parser != reasoning_parser:
+        raise ValueError(
+            f"toolwire reads reasoning and tool calls together: pass both "
+            f"--tool-call-parser {ours[0]} and --reasoning-parser {ours[0]}, "
+            f"even for a model that does not reason"
+        )
+    return bool(ours)
+
+
+def _is_ours(name: str) -> bool:
+    return name.partition("-")[0] == PREFIX
+
+
+class Settings(Struct, frozen=True):
+    format: str | None = None
+    """A name or a file. None asks for detection."""
+    constrain: bool = True
+    hold: int | None = DEFAULT_HOLD
+
+    @classmethod
+    def read(cls, parser_name: str) -> "Settings":
+        named, given = parser_name.partition("-")[2], os.environ.get("TOOLWIRE_FORMAT")
+        if named and given:
+            raise ValueError(f"TOOLWIRE_FORMAT goes with the parser {PREFIX}, not {parser_name}")
+        constrain = os.environ.get("TOOLWIRE_CONSTRAIN") or "1"
+        if constrain not in ("0", "1"):
+            raise ValueError(f"TOOLWIRE_CONSTRAIN must be 0 or 1, not {constrain!r}")
+        try:
+            hold = parse_hold(os.environ.get("TOOLWIRE_HOLD") or str(DEFAULT_HOLD))
+        except ValueError as error:
+            raise ValueError(f"TOOLWIRE_HOLD: {error}") from None
+        return cls(named or given or None, constrain == "1", hold)

@@ -1,0 +1,172 @@
+"""Hooks, through SGLang's registry, for what it does not tell a detector.
+
+That is the prompt, the request and why the text ended. They are installed once a name is chosen.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+from sglang.srt.environ import ToolStrictLevel, envs
+from sglang.srt.plugins.hook_registry import HookRegistry, HookType
+
+from toolwire.plugins.compatibility import require_hooks
+from toolwire.plugins.deployment import Decoder, Deployment, deployment_for
+from toolwire.plugins.settings import is_chosen
+from toolwire.plugins.sglang.detectors import Call, ReplyDetector, Turn
+from toolwire.plugins.terms import Terms
+
+_CHAT = "sglang.srt.entrypoints.openai.serving_chat.OpenAIServingChat"
+_RESPONSES = "sglang.srt.entrypoints.openai.serving_responses.OpenAIServingResponses"
+_TURN = "_toolwire_turn"
+
+
+class _Tag(Struct):
+    """SGLang asks a structural tag for nothing but its fields."""
+
+    fields: dict[str, Any]
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        return self.fields
+
+
+@functools.cache
+def _deployment(serving: Any) -> Deployment | None:
+    if not is_chosen(serving.tool_call_parser, serving.reasoning_parser):
+        return None
+    if serving._encoding_output() is not None:
+        raise RuntimeError("SGLang parses this model's output itself, and would ignore toolwire")
+    manager = serving.tokenizer_manager
+    deployment = deployment_for("sglang", serving.tool_call_parser, manager.tokenizer)
+    strict = envs.SGLANG_TOOL_STRICT_LEVEL.get() >= ToolStrictLevel.PARAMETER
+    deployment.decoder = Decoder(manager.config_value("grammar_backend"), strict=strict)
+    return deployment
+
+
+def _process_messages(
+    process: Callable[..., Any], serving: Any, request: Any, *args: Any, **options: Any
+) -> Any:
+    """Once the prompt is rendered: keep the markers, supply the constraint, remember the turn."""
+    result = process(serving, request, *args, **options)
+    if (deployment := _deployment(serving)) is None:
+        return result
+    prompt = result.prompt
+    if result.prompt_ids and not isinstance(result.prompt_ids, str):
+        prompt = deployment.tokens.prompt_tail(result.prompt_ids, request.continue_final_message)
+    terms = Terms.of(request, serving._effective_tools(request))
+    turn = Turn(terms, prompt, inline=not request.separate_reasoning)
+    setattr(request, _TURN, turn)
+    setattr(result, _TURN, turn)
+    request.separate_reasoning = True
+    request.skip_special_tokens = result.skip_special_tokens = False
+    result.require_reasoning = deployment.tokens.opens_reasoning(prompt)
+
+    kind = request.response_format.type if request.response_format else "text"
+    is_json = kind in ("json_object", "json_schema")
+    others = (
+        request.regex,
+        request.ebnf,
+        kind == "structural_tag",
+        options.get("output_constrained"),
+    )
+    response_format = request.response_format.model_dump(by_alias=True) if is_json else None
+    result.tool_call_constraint = None
+    if guidance := deployment.guide(terms, prompt, response_format, any(others)):
+        is_tag = guidance.kind == "structural_tag"
+        result.tool_call_constraint = (
+            guidance.kind,
+            _Tag(guidance.value) if is_tag else guidance.value,
+        )
+        request.response_format = None
+    return result
+
+
+async def _make_request(
+    make: Callable[..., Any], serving: Any, request: Any, *args: Any, **options: Any
+) -> Any:
+    """The Responses API renders a chat request that it then throws away."""
+    made = await make(serving, request, *args, **options)
+    setattr(request, _TURN, getattr(made[-1], _TURN, None))
+    return made
+
+
+def _attach_turn(
+    result: None,
+    parser: Any,
+    model_type: Any = None,
+    stream_reasoning: Any = True,
+    force_reasoning: Any = None,
+    request: Any = None,
+    *args: Any,
+    **options: Any,
+) -> None:
+    if isinstance(parser.detector, ReplyDetector) and (turn := getattr(request, _TURN, None)):
+        parser.detector.turn = turn
+
+
+def _note_finish(serving: Any, text: str, finish_reason: Any, request: Any, output: str) -> None:
+    """SGLang also says "stop" for a caller's stop string or token, which cuts the model short."""
+    turn = getattr(request, _TURN, None)
+    if finish_reason and turn and (deployment := _deployment(serving)):
+        configured = serving.tokenizer_manager.model_config.hf_eos_token_id
+        ends = deployment.tokens.end_of_turn_ids(configured)
+        turn.finish = "stop" if finish_reason.get("matched") in ends else "length"
+
+
+def _note_streamed_finish(
+    serving: Any,
+    index: int,
+    delta: str,
+    parsers: Any,
+    content: Any,
+    request: Any,
+    finish: Any = None,
+) -> None:
+    if finish:
+        _note_finish(serving, delta, content["meta_info"]["finish_reason"], request, delta)
+
+
+def _call_id(made_up: str, serving: Any, call_item: Any, *args: Any) -> str | None:
+    return call_item.id if isinstance(call_item, Call) else None
+
+
+_HOOKS: list[tuple[str, str, Any, Callable[..., Any]]] = [
+    (f"{_CHAT}._process_messages", "self request", HookType.AROUND, _process_messages),
+    (f"{_RESPONSES}._make_request", "self request", HookType.AROUND, _make_request),
+    (
+        "sglang.srt.parser.reasoning_parser.ReasoningParser.__init__",
+        "self model_type stream_reasoning force_reasoning request",
+        HookType.AFTER,
+        _attach_turn,
+    ),
+    (
+        f"{_CHAT}._settle_response_template_stop",
+        "self text finish_reason request output",
+        HookType.BEFORE,
+        _note_finish,
+    ),
+    (
+        f"{_CHAT}._process_reasoning_stream",
+        "self index delta reasoning_parser_dict content request finish_reason_type",
+        HookType.BEFORE,
+        _note_streamed_finish,
+    ),
+    (f"{_CHAT}._process_tool_call_id", "self call_item", HookType.AFTER, _call_id),
+]
+_DETECTOR = "sglang.srt.function_call.base_format_detector.BaseFormatDetector"
+_ALSO_NEEDED = {
+    f"{_CHAT}._effective_tools": "self request",
+    f"{_CHAT}._encoding_output": "self",
+    f"{_DETECTOR}.parse_streaming_segments": "self new_text tools",
+    f"{_DETECTOR}.parses_required_natively": "self",
+}
+
+
+@functools.cache
+def install() -> None:
+    signatures = {target: parameters for target, parameters, _, _ in _HOOKS}
+    require_hooks("sglang", "1.0", signatures | _ALSO_NEEDED)
+    for target, _, kind, hook in _HOOKS:
+        HookRegistry.register(target, hook, kind)
+    HookRegistry.apply_hooks()

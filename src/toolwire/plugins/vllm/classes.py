@@ -1,0 +1,71 @@
+"""The classes behind a parser name. vLLM imports this module only once a name is chosen."""
+
+from functools import cache
+from typing import Any
+
+from toolwire.plugins.compatibility import require_hooks
+from toolwire.plugins.deployment import Decoder, deployment_for
+
+require_hooks(
+    "vllm",
+    "0.36",
+    {
+        "vllm.parser:ParserManager.get_parser": "tool_parser_name reasoning_parser_name "
+        "enable_auto_tools model_name is_harmony tool_strict_level tokenizer",
+        "vllm.parser.abstract_parser:Parser.adjust_request": "self request",
+        "vllm.parser.abstract_parser:Parser.set_prompt_token_ids": "self prompt_token_ids",
+        "vllm.parser.abstract_parser:Parser.parse": "self model_output request "
+        "enable_auto_tools model_output_token_ids",
+        "vllm.parser.abstract_parser:Parser.parse_delta": "self delta_text delta_token_ids "
+        "request prompt_token_ids finished",
+        "vllm.reasoning:ReasoningParser.is_reasoning_end_streaming": "self input_ids delta_ids",
+        "vllm.renderers.base:BaseRenderer.__init__": "self config",
+        "vllm.entrypoints.generate.base.protocol:DeltaMessage": "role content reasoning tool_calls",
+        "vllm.entrypoints.openai.chat_completion.protocol:ChatCompletionRequest"
+        ".extract_structured_outputs": "self",
+        "vllm.tool_parsers.utils:get_function_tools": "tools",
+    },
+)
+
+from vllm.tool_parsers import ToolParser  # noqa: E402
+
+from toolwire.plugins.vllm.parser import ToolwireParser  # noqa: E402
+from toolwire.plugins.vllm.reasoner import Reasoner  # noqa: E402
+
+
+class _Placeholder(ToolParser):  # type: ignore[misc]
+    """Gives the name a place in vLLM's registry. `ToolwireParser` does the work."""
+
+    supports_required_and_named = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise RuntimeError("vLLM did not build toolwire's parser through ParserManager.get_parser")
+
+
+@cache
+def __getattr__(attribute: str) -> type:
+    role, _, name = attribute.partition(":")
+    if not name:
+        raise AttributeError(attribute)
+    base = Reasoner if role == "reasoner" else _Placeholder
+    return type(base.__name__, (base,), {"parser_name": name})
+
+
+def parser_class(name: str, tokenizer: Any, strict_level: str | None, config: Any) -> type:
+    deployment = deployment_for("vllm", name, tokenizer)
+    configured_ends = None
+    if config is not None:
+        configured_ends = config.model_config.try_get_generation_config().get("eos_token_id")
+        outputs = config.structured_outputs_config
+        deployment.decoder = Decoder(
+            backend="xgrammar" if outputs.backend == "auto" else outputs.backend,
+            waits_for_reasoning=not outputs.enable_in_reasoning,
+            strict=strict_level == "parameter",
+        )
+    attributes = {
+        "deployment": deployment,
+        "end_of_turn_ids": deployment.tokens.end_of_turn_ids(configured_ends),
+        "reasoning_parser_cls": __getattr__(f"reasoner:{name}"),
+        "tool_parser_cls": __getattr__(f"tools:{name}"),
+    }
+    return type(ToolwireParser.__name__, (ToolwireParser,), attributes)

@@ -1,0 +1,132 @@
+"""vLLM's per-request parser, for chat completions, Responses and Messages."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from vllm.parser.abstract_parser import Parser
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.tool_parsers.utils import get_function_tools
+
+import toolwire
+from toolwire.events import Finish, Reasoning
+from toolwire.plugins.deployment import Deployment
+from toolwire.plugins.terms import Terms
+from toolwire.plugins.vllm.deltas import delta_message, whole_message
+from toolwire.plugins.vllm.reasoner import continues_turn
+from toolwire.wire import Relay
+
+
+class ToolwireParser(Parser):  # type: ignore[misc]
+    """vLLM builds several for each request and uses each for one job, so all work is put off."""
+
+    deployment: Deployment
+    end_of_turn_ids: frozenset[int]
+    always_adjust_request = True
+
+    _prompt_ids: Sequence[int] | None = None
+    _stream: tuple[toolwire.Parser, Relay] | None = None
+    _tokens_counted = 0
+
+    def __init__(self, tokenizer: Any, tools: Any = None, *args: Any, **kwargs: Any) -> None:
+        self.model_tokenizer, self._options = tokenizer, kwargs
+
+    @cached_property
+    def reasoning_parser(self) -> Any:
+        return self.reasoning_parser_cls(self.model_tokenizer, **self._options)
+
+    @property
+    def tool_parser(self) -> None:
+        return None
+
+    def set_prompt_token_ids(self, prompt_token_ids: Sequence[int]) -> None:
+        self._prompt_ids = prompt_token_ids
+
+    def is_reasoning_end(self, input_ids: list[int]) -> bool:
+        return bool(self.reasoning_parser.is_reasoning_end(input_ids))
+
+    def adjust_request(self, request: Any) -> Any:
+        is_chat = hasattr(request, "messages")
+        request.skip_special_tokens = False
+        if is_chat:
+            request.spaces_between_special_tokens = False
+        own = request.extract_structured_outputs()
+        response_format = own and _json_format(own)
+        guidance = self.deployment.guide(
+            _terms(request), self._prompt, response_format, bool(own and not response_format)
+        )
+        if guidance is not None:
+            field = "json" if guidance.kind == "json_schema" else guidance.kind
+            outputs = StructuredOutputsParams(**{field: guidance.text})
+            if is_chat:
+                request.structured_outputs, request.response_format = outputs, None
+            else:
+                request._parser_structured_outputs = outputs  # `text` is echoed, so it must stay
+        return request
+
+    def parse(
+        self,
+        model_output: str,
+        request: Any,
+        enable_auto_tools: bool = False,
+        model_output_token_ids: Sequence[int] = (),
+    ) -> tuple[str | None, str | None, list[Any]]:
+        parser, relay = self._start(request, streaming=False)
+        events = [*parser.feed(model_output), *parser.finish(self._finish(model_output_token_ids))]
+        return whole_message(relay.feed(events))
+
+    def parse_delta(
+        self,
+        delta_text: str,
+        delta_token_ids: list[int],
+        request: Any,
+        prompt_token_ids: list[int] | None = None,
+        *,
+        finished: bool,
+    ) -> Any:
+        if self._stream is None:
+            self._prompt_ids = prompt_token_ids or self._prompt_ids
+            self._stream = self._start(request, streaming=True)
+        parser, relay = self._stream
+        events = parser.feed(delta_text)
+        if finished:
+            events = [*events, *parser.finish(self._finish(delta_token_ids))]
+        if not request.include_reasoning:
+            events = [event for event in events if type(event) is not Reasoning]
+        pieces = relay.feed(events)
+        return delta_message(pieces) if pieces else None
+
+    def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
+        """The tokens before reasoning's closer. Asked again as the reply grows, it resumes."""
+        tokens = self.deployment.tokens
+        if not (tokens.opens_reasoning(self._prompt) or tokens.begins_with_opener(token_ids)):
+            return 0
+        unread = range(self._tokens_counted, len(token_ids))
+        closers = (position for position in unread if tokens.completes_closer(token_ids, position))
+        self._tokens_counted = next(closers, len(token_ids))
+        return self._tokens_counted
+
+    @cached_property
+    def _prompt(self) -> str:
+        return self.deployment.tokens.prompt_tail(self._prompt_ids, continues_turn(self._options))
+
+    def _start(self, request: Any, streaming: bool) -> tuple[toolwire.Parser, Relay]:
+        terms = _terms(request)
+        parser = self.deployment.parser(terms, prompt=self._prompt or None)
+        return parser, self.deployment.relay(terms, streaming)
+
+    def _finish(self, last_ids: Sequence[int]) -> Finish:
+        """vLLM does not say why the text ended, but its last token does."""
+        return "stop" if last_ids and last_ids[-1] in self.end_of_turn_ids else "length"
+
+
+def _terms(request: Any) -> Terms:
+    return Terms.of(request, get_function_tools(request.tools or ()))
+
+
+def _json_format(outputs: Any) -> dict[str, Any] | None:
+    if outputs.json is not None:
+        schema = json.loads(outputs.json) if isinstance(outputs.json, str) else outputs.json
+        return {"type": "json_schema", "json_schema": {"schema": schema}}
+    return {"type": "json_object"} if outputs.json_object else None

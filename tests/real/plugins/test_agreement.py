@@ -1,0 +1,138 @@
+"""Streamed and whole, on vLLM and on SGLang, a reply comes out one way.
+
+Constraints are off, so that the model can write what a grammar would forbid.
+"""
+
+import pytest
+
+from tests.real.plugins.client import Answer
+from tests.real.plugins.schemas import KINDS, SELECT, WEATHER, WRITE
+
+TOOLS = [SELECT, WEATHER, WRITE]
+OSLO, ROME = ("weather", {"city": "Oslo", "days": 2}), ("weather", {"city": "Rome", "days": 3})
+
+
+@pytest.fixture(
+    scope="module", params=["glm47", "qwen3_coder", "hermes", "kimi_k2", "deepseek_v4", "openai"]
+)
+def clients(request, both_engines):
+    with both_engines(request.param, env={"TOOLWIRE_CONSTRAIN": "0"}) as clients:
+        yield clients
+
+
+@pytest.fixture
+def write(clients):
+    return clients[0].text
+
+
+def answers(clients, text, step=1, **fields):
+    fields.setdefault("tools", TOOLS)
+    return {
+        (client.server.engine, stream): client.ask(
+            client.server.script(text, step=step), stream=stream, **fields
+        )
+        for client in clients
+        for stream in (True, False)
+    }
+
+
+def check(clients, text, expected, **fields):
+    got = answers(clients, text, **fields)
+    assert got == dict.fromkeys(got, expected)
+    return list(got.values())
+
+
+@pytest.mark.parametrize("step", [1, 3, 64])
+def test_reasoning_content_and_typed_calls(clients, write, step):
+    calls = [*KINDS["oneOf"][1], ("write", {"path": "007", "text": ' a < b\n"海" \\n '})]
+    text = write(*calls, reasoning="Let me see.", content="Here goes.")
+    expected = Answer("Let me see.", "Here goes.", calls, "tool_calls")
+    for answer in check(clients, text, expected, thinking=True, step=step):
+        assert len(set(answer.ids)) == 2
+
+
+def test_a_repeated_key_has_its_last_value(clients, write):
+    text = write(("write", {"path": "a", "text": "b", "AGAIN": "c"})).replace("AGAIN", "path")
+    check(clients, text, Answer(calls=[("write", {"path": "c", "text": "b"})], finish="tool_calls"))
+
+
+def test_a_cut_call_is_not_sent_and_earlier_calls_stand(clients, write):
+    text = write(OSLO, ("write", {"path": "x", "text": "rm -rf /srv/build"}))
+    limit = clients[0].count_tokens(text[: text.index("srv")])
+    check(clients, text, Answer(calls=[OSLO], finish="length"), max_tokens=limit)
+
+
+def test_a_call_cut_by_a_stop_string_is_not_sent(clients, write):
+    text = write(("write", {"path": "x", "text": "rm -rf /srv/build"}))
+    check(clients, text, Answer(), stop=["srv"])
+
+
+def test_a_long_call_streams_and_stays_unclosed_when_cut(clients, write):
+    text = write(("write", {"path": "x", "text": "word " * 400 + "END"}))
+    got = answers(clients, text, step=8, max_tokens=350)
+    for (_, stream), answer in got.items():
+        assert answer.finish == "length"
+        if stream:
+            [(_, arguments)] = answer.calls
+            assert arguments.rstrip().endswith("word word")
+        else:
+            assert answer.calls == []
+
+
+def draft(client, *calls):
+    """A reply whose reasoning has the text of a call in it."""
+    call = client.text(OSLO).strip()
+    if client.format == "openai":
+        call = call.partition("to=")[2].replace("<|constrain|>", "").replace("<|message|>", " ")
+    reasoning = f"I could write {call} but no."
+    return reasoning, client.text(*calls, reasoning="REASONING").replace("REASONING", reasoning)
+
+
+def test_a_draft_in_reasoning_stays_reasoning(clients):
+    reasoning, text = draft(clients[0], ROME)
+    check(clients, text, Answer(reasoning, "", [ROME], "tool_calls"), thinking=True)
+
+
+def test_a_draft_that_is_cut_stays_reasoning(clients):
+    reasoning, text = draft(clients[0], ROME)
+    limit = clients[0].count_tokens(text[: text.index(" but no.")])
+    expected = Answer(reasoning.removesuffix(" but no."), finish="length")
+    check(clients, text, expected, thinking=True, max_tokens=limit)
+
+
+def test_reasoning_is_split_without_tools(clients, write):
+    text = write(reasoning="Let me see.", content="Hello.")
+    check(clients, text, Answer("Let me see.", "Hello."), thinking=True, tools=None)
+
+
+def test_without_tools_the_text_of_a_call_is_content(clients, write):
+    got = list(answers(clients, write(OSLO), tools=None).values())
+    assert got == [got[0]] * 4
+    assert "Oslo" in got[0].content and got[0].calls == []
+
+
+def test_no_call_is_sent_under_tool_choice_none(clients, write):
+    check(clients, write(OSLO, content="Hello."), Answer(content="Hello."), tool_choice="none")
+
+
+def test_one_call_is_sent_when_parallel_calls_are_off(clients, write):
+    expected = Answer(calls=[OSLO], finish="tool_calls")
+    check(clients, write(OSLO, ROME), expected, parallel_tool_calls=False)
+
+
+def test_an_empty_reply(clients):
+    check(clients, "", Answer())
+
+
+def test_an_id_from_the_history_is_not_used_again(clients, write):
+    text = write(OSLO)
+    [first] = clients[0].ask(clients[0].server.script(text), stream=False, tools=TOOLS).ids
+    call = {"id": first, "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    history = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": first, "content": "Rain."},
+    ]
+    for answer in answers(clients, text, history=history).values():
+        [id] = answer.ids
+        assert id != first
+        assert id == "functions.weather:1" or clients[0].format != "kimi_k2"
