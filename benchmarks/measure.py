@@ -2,6 +2,7 @@
 
 import atexit
 import collections
+import contextlib
 import gc
 import math
 import time
@@ -42,12 +43,13 @@ def measure(peer, tokens_a_chunk, seconds, limit):
     # Lazy imports and compilation belong to a process's start, not to a request.
     next(iter(peer.stream([peer.chunk(pieces[:1])])))
     outputs, start = [], time.process_time()
-    for output in run():
-        outputs.append(output)
-        if len(outputs) % 16 == 0 and len(outputs) < steps:
-            spent = time.process_time() - start
-            if spent > limit:
-                return Cost(1e6 * spent * steps / len(outputs) / len(pieces), cut_short=True)
+    with _no_collection():  # keeping the outputs is the benchmark's cost, not the parser's
+        for output in run():
+            outputs.append(output)
+            if len(outputs) % 16 == 0 and len(outputs) < steps:
+                spent = time.process_time() - start
+                if spent > limit:
+                    return Cost(1e6 * spent * steps / len(outputs) / len(pieces), cut_short=True)
     wrong = peer.result(outputs) != peer.reply.expected
     del outputs
 
@@ -61,6 +63,15 @@ def settle():
     """Keep the collector from walking the engines' modules again, as their servers do."""
     gc.collect()
     gc.freeze()
+
+
+@contextlib.contextmanager
+def _no_collection():
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _timed(run):
