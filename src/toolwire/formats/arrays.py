@@ -79,7 +79,7 @@ xlam = Format(
 
 json = Format(
     "json",
-    calls=Unmarked(also(BARE_CALLS, Call(envelope(open_ended=False)))),
+    calls=Unmarked(also(BARE_CALLS, Call(envelope(open_ended=False))), after_prose=True),
     reasoning=THINK,
     models="any model, under a constraint's JSON schema",
 )

@@ -142,6 +142,17 @@ class Automaton:
             slots = {s.to for s in steps if isinstance(s.to.item, Raw | Literal) and not s.repairs}
             if len(slots) > 1:
                 self._refuse("no marker tells its two values apart", place)
+            if isinstance(place.item, Raw | Elements | str):
+                self._check_progress(steps)
+
+    def _check_progress(self, steps: list[Step]) -> None:
+        """Text that ends a slot without being consumed would end it again, for ever."""
+        for step in steps:
+            if isinstance(ahead := step.to.item, Ahead):
+                following = [after.to.item for after in self._steps[step.to]]
+                markers = tuple(item.text for item in following if isinstance(item, Marker))
+                if not ahead.text.lstrip().startswith(markers):
+                    self._refuse("no marker reads what is ahead", step.to)
 
     def _refuse(self, problem: str, place: Place) -> None:
         item = place.item

@@ -31,6 +31,7 @@ class OpenCall:
     """Set once the call's start is reported."""
     key: str | None = None
     """The key whose value comes next."""
+    header = ""
     held_size = 0
     wrapper: tuple[str, str] | None = None
     """A first argument that may turn out to hold all of them."""
@@ -62,7 +63,7 @@ class OpenCall:
         elif word.dotted and name not in offer.names and name.rpartition(".")[0] in offer.names:
             name = name.rpartition(".")[0]
             machine.repairs.append("the name has a suffix")
-        if not name or self.name is not None:
+        if not name or self.name is not None or not machine.read_calls:
             return False
         self.name = name
         nothing_offered = offer.known and not offer.names

@@ -4,6 +4,8 @@ from toolwire.events import Note
 from toolwire.parsing.machine import Machine
 from toolwire.parsing.states import Gap, Text, WordState
 
+_MARKUP = ("<", "[", "]")
+
 
 def conclude(machine: Machine, stopped: bool) -> None:
     """`stopped` is whether the model ended its turn, as opposed to being cut off."""
@@ -27,8 +29,10 @@ def _ends(machine: Machine, stopped: bool) -> bool:
     if _ends_calls(machine, stopped):
         machine.settle(machine.automaton.content)
         return True
-    if machine.draft or machine.doubt or machine.state is not state:
+    if machine.draft or machine.state is not state:
         return False
+    if machine.doubt and isinstance(state, WordState):
+        return False  # What looked like a key may hold the value's real closer.
     if not _is_cut_call(machine, stopped):
         return False
     _cut(machine, "the text ends inside a call")
@@ -87,6 +91,8 @@ def _ends_calls(machine: Machine, stopped: bool) -> bool:
 def _is_cut_call(machine: Machine, stopped: bool) -> bool:
     """Whether unfinished markup is the start of a call, as opposed to prose."""
     call, offer = machine.call, machine.offer
+    if not machine.read_calls:
+        return False
     if machine.unclosed is not None or (call and call.name in offer.names):
         return True
     raw, rest = "".join(machine.raw).strip(), machine.held.strip()
@@ -96,12 +102,14 @@ def _is_cut_call(machine: Machine, stopped: bool) -> bool:
     naming = isinstance(machine.state, WordState) and machine.state.role in ("name", "name again")
     if naming and offer.has_name_starting(rest):
         return True
-    return proper or (not machine.unmarked and _is_markup(raw or rest))
+    if not raw and isinstance(machine.state, Gap):
+        return rest[:1] in _MARKUP
+    return proper or (not machine.unmarked and _is_markup(raw))
 
 
 def _is_markup(text: str) -> bool:
     """Whether the start of a marker is more than ordinary text might end with."""
-    return len(text) > 2 and text[0] in "<[]"
+    return len(text) > 2 and text[0] in _MARKUP
 
 
 def _cut(machine: Machine, message: str) -> None:

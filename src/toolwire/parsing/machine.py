@@ -61,6 +61,7 @@ class Machine:
     spoken = False
     """The prose since the last markup is more than whitespace."""
     answered = False
+    read_calls = True
 
     call: OpenCall | None = None
     calls = 0
@@ -194,12 +195,13 @@ class Machine:
         if self.doubt:
             self._retract()
             return
+        meant = self._is_meant(next_char)
         self._take_space()
         raw = "".join(self.raw)
-        if self.draft:
+        if self.draft or not self.read_calls:
             pass
-        elif self.unclosed is not None or self._is_meant(raw, next_char):
-            self.drop(Note("malformed", "a call cannot be read, and stays text", raw))
+        elif self.unclosed is not None or meant:
+            self.drop(Note("malformed", "a call cannot be read, and stays text", raw.strip()))
         elif not raw.strip() and self.calls and self.call is None and self._in_section():
             self.events.append(Note("repaired", "the closer of the calls is missing"))
         self._abandon()
@@ -207,10 +209,11 @@ class Machine:
         if raw:
             self.say(raw)
 
-    def _is_meant(self, raw: str, next_char: str) -> bool:
+    def _is_meant(self, next_char: str) -> bool:
         """Whether failed markup began with a proper opener that is not in quotes."""
-        quoted = next_char in ("`", "'", '"') and len(self.raw) <= 2
-        return bool(raw.strip()) and not (self.unmarked or self.repairs or quoted)
+        markup = "".join(self.raw).strip()
+        quoted = next_char in ("`", "'", '"') and markup in self.format.markers
+        return bool(markup) and not (self.unmarked or self.repairs or quoted)
 
     def _in_section(self) -> bool:
         state = self.state.then if isinstance(self.state, WordState) else self.state
@@ -302,6 +305,8 @@ class Machine:
             if call.key is None:
                 call.set_key(text)
             return call.key == text
+        elif role == "header":
+            call.header = text
         elif role == "id":
             call.id = text
         elif role in ("name", "named id"):
@@ -436,6 +441,9 @@ class Machine:
                     return
             elif call.key is not None:
                 call.add(call.key, json)
+            elif json[0] == "{" or call.header in call.signature.keys:
+                self.fail()  # To skip this member would be to run the call without its arguments.
+                return
         call.key = None
         state.then.enter(self)
 

@@ -26,6 +26,7 @@ class Parser(Machine):
 
     `prompt`, or only its tail, says whether the reply starts inside reasoning; so does
     `reasoning_open`. With neither, it starts as the family's template has it by default.
+    Without `read_calls`, as for a request that allows none, their markup stays text.
     """
 
     def __init__(
@@ -35,12 +36,14 @@ class Parser(Machine):
         *,
         prompt: str | None = None,
         reasoning_open: bool | None = None,
+        read_calls: bool = True,
     ) -> None:
         format = resolve(format)
         if reasoning_open is None:
             by_default = prompt is None and format.reasoning_open
             reasoning_open = starts_in_reasoning(format, prompt) if prompt else by_default
         super().__init__(automaton(format), tools, reasoning_open)
+        self.read_calls = read_calls
 
     def feed(self, chunk: str) -> Sequence[Event]:
         """The events that this much more text decides."""

@@ -101,17 +101,20 @@ def python_call(value: Node = Literal(PYTHON)) -> Node:
 def delimited_call(opener: str, delimiter: str, closer: str) -> Node:
     """`call:name{key:value,…}`, with strings raw between two `delimiter` tokens."""
     dialect = Dialect(quote=delimiter, comma=",", colon=":", sorted=True)
-    bare = Raw(SCALAR, dialect, python_words=True)
-    value = either(
-        (delimiter, Raw(STRING), either(delimiter, missing(delimiter, Ahead("}" + closer)))),
-        (either(*map(Ahead, "[{")), Literal(dialect, CONTAINER)),
-        Repaired((either(*map(Ahead, "\"'")), Literal(dialect)), "a string has plain quotes"),
-        (tolerated(" "), bare, either((), missing(delimiter, delimiter))),
-    )
     key = also(Word("key", "bare"), (delimiter, Word("key"), delimiter), quoted("key"))
-    pair = (key, either(":", Repaired("=", "= stands for :")), value)
-    arguments = Arguments(_or_nothing_before("}", pair), ",", sorted=True)
-    body = either(("{", arguments, "}"), Repaired(("(", arguments, ")"), "( stands for {"))
-    return Call((opener, doubled(opener), "call:", Word("name"), body, lost(closer))), doubled(
-        closer
-    )
+    sign = either(":", Repaired("=", "= stands for :"))
+    bare = Raw(SCALAR, dialect, python_words=True)
+
+    def between(left: str, right: str) -> Node:
+        value = either(
+            (delimiter, Raw(STRING), either(delimiter, missing(delimiter, Ahead(right + closer)))),
+            (either(*map(Ahead, "[{")), Literal(dialect, CONTAINER)),
+            Repaired((either(*map(Ahead, "\"'")), Literal(dialect)), "a string has plain quotes"),
+            (tolerated(" "), bare, either((), missing(delimiter, delimiter))),
+        )
+        argument = _or_nothing_before(right, (key, sign, value))
+        return left, Arguments(argument, ",", sorted=True), right
+
+    body = either(between("{", "}"), Repaired(between("(", ")"), "( stands for {"))
+    call = Call((opener, doubled(opener), "call:", Word("name"), body, lost(closer)))
+    return call, doubled(closer)
