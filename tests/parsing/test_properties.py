@@ -14,7 +14,16 @@ from toolwire.parsing.explain import explain
 pytestmark = pytest.mark.parametrize("format", toolwire.format_names())
 
 # Strings that no format can take for a number, a word of JSON or a marker.
-PLAIN_TEXTS = ["tea", "two words", " padded ", "line\nbreak\n", 'say "hi"', "a\\b", "é 漢 🙂", "a & b"]
+PLAIN_TEXTS = [
+    "tea",
+    "two words",
+    " padded ",
+    "line\nbreak\n",
+    'say "hi"',
+    "a\\b",
+    "é 漢 🙂",
+    "a & b",
+]
 
 
 def test_a_rendered_message_parses_back(format):
@@ -61,7 +70,9 @@ def check_damaged(format, text, reasoning_open, finish):
     _, spans = explain(text, format, samples.TOOLS, reasoning_open=reasoning_open, finish=finish)
     assert "".join(span.text for span in spans) == text
     for kind in ("reasoning", "content"):
-        assert "".join(span.text for span in spans if span.meaning == kind) == getattr(message, kind)
+        assert "".join(span.text for span in spans if span.meaning == kind) == getattr(
+            message, kind
+        )
     quoted = "".join(note.raw for note in message.notes)
     assert all(span.text in quoted for span in spans if span.meaning == "dropped")
 

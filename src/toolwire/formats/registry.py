@@ -38,13 +38,13 @@ def resolve(format: str | Format, engine: str | None = None) -> Format:
 
 
 def known_formats() -> list[Format]:
-    formats = {*_published().values(), *_built_in().values()}
-    return sorted(formats, key=lambda format: format.name)
+    """Every format that has a name, each family's own before the variants of it."""
+    return list(dict.fromkeys([*_built_in().values(), *_published().values()]))
 
 
 def format_names() -> list[str]:
     """The canonical name of every format."""
-    return [format.name for format in known_formats()]
+    return sorted(format.name for format in known_formats())
 
 
 def all_names() -> list[str]:

@@ -5,8 +5,9 @@ from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from toolwire.events import Finish, Reasoning
+from toolwire.formats import resolve
 from toolwire.message import Message
-from toolwire.parsing.parser import Parser
+from toolwire.parsing.parser import Parser, opens_in_reasoning
 from toolwire.syntax import Format
 
 Meaning = Literal["reasoning", "content", "call", "marker", "dropped"]
@@ -34,10 +35,12 @@ def explain(
     format: str | Format,
     tools: Iterable[Any] | None,
     *,
-    reasoning_open: bool,
+    reasoning_open: bool | None,
     finish: Finish,
 ) -> tuple[Message, list[Span]]:
     """The message, and spans that join to `text`. Layout counts as "marker"."""
+    if reasoning_open is None:
+        reasoning_open = opens_in_reasoning(text, resolve(format), finish)
     tracer = _Tracer(format, tools, reasoning_open=reasoning_open)
     spans = tracer.spans = []
     message = Message.from_events([*tracer.feed(text), *tracer.finish(finish)])

@@ -77,6 +77,9 @@ class Format(Struct, frozen=True, eq=False, dict=True):
         parts = (*blocks, self.calls, self.ending, self.opener, self.closer)
         return tuple(filter(None, dict.fromkeys(_spellings(parts))))
 
+    def __str__(self) -> str:
+        return self.name
+
     def __repr__(self) -> str:
         return f"<Format {self.name}>"
 

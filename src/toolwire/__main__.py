@@ -1,0 +1,5 @@
+import sys
+
+from toolwire.cli import main
+
+sys.exit(main())

@@ -1,0 +1,55 @@
+"""The `toolwire` command. Each subcommand is a module with `configure` and `run`."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from toolwire.cli.terminal import inert
+
+_COMMANDS = {
+    "parse": "read a model's raw reply into an assistant message",
+    "formats": "list the formats",
+    "detect": "tell which format a model writes",
+    "check": "parse back what a model's own chat template writes",
+    "grammar": "print the decoding constraint for some tools",
+    "serve": "run the OpenAI-compatible gateway",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="toolwire", description="Reasoning and tool calls of open-weight models."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name in argv[:1]:  # Only the chosen command is imported, which keeps start-up quick.
+            command = import_module(f"toolwire.cli.{name}")
+            command.configure(subparser)
+            subparser.set_defaults(run=command.run)
+    args = parser.parse_args(argv)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As under `| head`. Python would try the pipe again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ValueError as error:
+        return _fail(str(error))
+    return status
+
+
+def _fail(cause: str) -> int:
+    print(f"toolwire: {inert(cause)}", file=sys.stderr)
+    return 2

@@ -1,0 +1,34 @@
+"""`toolwire check`."""
+
+import argparse
+
+from toolwire.cli.terminal import inert, painted
+from toolwire.detection import detect
+from toolwire.detection.check import check
+from toolwire.formats import resolve
+from toolwire.models import Model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a Hub id or a folder")
+    parser.add_argument("--format", metavar="NAME", help="default: detected")
+    parser.add_argument("--chat-template", metavar="FILE", help="in place of the model's own")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Exits with 1 if any call comes back different."""
+    model = Model(args.model, chat_template=args.chat_template)
+    format = resolve(args.format) if args.format else detect(model)
+    results = check(model, format)
+    for result in results:
+        if result.refusal:
+            print(f"{painted('skipped', '33')}  {result.case}: {inert(result.refusal)}")
+        elif result.difference:
+            print(f"{painted('differs', '31')}  {result.case}: {inert(result.difference)}")
+            print(f"         the template writes: {inert(result.text)}")
+        else:
+            print(f"{painted('ok', '32')}       {result.case}")
+    tried = [result for result in results if not result.refusal]
+    same = sum(not result.difference for result in tried)
+    print(f"{format.name}: {same} of {len(tried)} cases come back the same")
+    return 0 if same == len(tried) else 1

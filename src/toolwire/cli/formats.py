@@ -1,0 +1,29 @@
+"""`toolwire formats`."""
+
+import argparse
+
+from toolwire.formats import known_formats
+from toolwire.syntax import Format
+
+_HEADINGS = ("Format", "Other names", "Known from", "Models")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
+
+
+def run(args: argparse.Namespace) -> int:
+    rows = sorted(map(_row, known_formats()))
+    if args.markdown:
+        for row in (_HEADINGS, ("---",) * len(_HEADINGS), *rows):
+            print("| " + " | ".join(row) + " |")
+        return 0
+    widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+    for row in (_HEADINGS, *rows):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    return 0
+
+
+def _row(format: Format) -> tuple[str, str, str, str]:
+    source = "second-hand" if format.second_hand else "template"
+    return format.name, ", ".join(format.aliases), source, format.models

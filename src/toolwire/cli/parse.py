@@ -1,0 +1,91 @@
+"""`toolwire parse`."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+
+from msgspec import to_builtins
+
+from toolwire.cli.inputs import read_chunks, read_tools
+from toolwire.cli.terminal import inert, inert_json, painted
+from toolwire.events import Event, Note
+from toolwire.formats import resolve
+from toolwire.message import Message
+from toolwire.parsing import Parser, parse
+from toolwire.parsing.explain import Span, explain
+
+_STYLES = {"reasoning": "36", "content": "1", "call": "32", "marker": "2", "dropped": "31"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", help="the reply (default: standard input)")
+    parser.add_argument(
+        "--format", required=True, metavar="NAME", help="see `toolwire formats`; or FILE.py"
+    )
+    parser.add_argument(
+        "--tools", metavar="FILE", help="a JSON list, a saved request or an MCP tools/list result"
+    )
+    parser.add_argument(
+        "--reasoning-open",
+        action=argparse.BooleanOptionalAction,
+        help="whether the prompt opened the reasoning block (default: as the text shows; "
+        "with --stream, as the family's template does)",
+    )
+    parser.add_argument(
+        "--finish",
+        choices=("stop", "length"),
+        default="stop",
+        help="whether the model ended its turn or was cut off (default: stop)",
+    )
+    view = parser.add_mutually_exclusive_group()
+    view.add_argument("--stream", action="store_true", help="print events as JSON Lines")
+    view.add_argument("--explain", action="store_true", help="show what each span became")
+
+
+def run(args: argparse.Namespace) -> int:
+    format = resolve(args.format)
+    tools = None if args.tools is None else read_tools(args.tools)
+    chunks = read_chunks(args.file)
+    if args.stream:
+        parser = Parser(format, tools, reasoning_open=args.reasoning_open)
+        for chunk in chunks:
+            _print_events(parser.feed(chunk))
+        _print_events(parser.finish(args.finish))
+        return 0
+
+    text = "".join(chunks)
+    bounds = {"reasoning_open": args.reasoning_open, "finish": args.finish}
+    if args.explain:
+        _print_explanation(*explain(text, format, tools, **bounds))
+        return 0
+    message = parse(text, format, tools, **bounds)
+    print(inert_json(message.to_openai(), indent=2))
+    for note in message.notes:
+        print(describe(note), file=sys.stderr)
+    return 0
+
+
+def describe(note: Note) -> str:
+    raw = note.raw if len(note.raw) <= 100 else f"{note.raw[:60]}…{note.raw[-39:]}"
+    return f"{note.kind}: {note.message}" + (f": {inert(raw)}" if raw else "")
+
+
+def _print_events(events: Iterable[Event]) -> None:
+    for event in events:
+        print(inert_json(to_builtins(event)))
+    sys.stdout.flush()
+
+
+def _print_explanation(message: Message, spans: list[Span]) -> None:
+    for meaning, text in spans:
+        *lines, last = text.split("\n")
+        for number, line in enumerate(filter(None, [*(line + "\n" for line in lines), last])):
+            label = "" if number else meaning
+            print(f"{label:>9} │ {painted(inert(line), _STYLES[meaning])}")
+    print()
+    for call in message.calls:
+        print(painted(inert(f"{call.name}({call.arguments})"), _STYLES["call"]))
+    if not message.calls:
+        print("no calls")
+    for note in message.notes:
+        print(painted(describe(note), "33"))

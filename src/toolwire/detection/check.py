@@ -1,0 +1,74 @@
+"""Renders awkward calls through a model's own chat template, and parses them back."""
+
+from json import dumps
+from typing import Any, NamedTuple
+
+from toolwire.detection.turns import Calls, same, tool, turn_for
+from toolwire.models import Model, TemplateError
+from toolwire.syntax import Format
+
+_STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
+_POINT = {"type": "object", "properties": {"x": _INTEGER, "label": _STRING}}
+_TOOLS = [
+    tool("write", text=_STRING, path=_STRING),
+    tool("tune", count=_INTEGER, ratio={"type": "number"}, on={"type": "boolean"}),
+    tool("plot", points={"type": "array", "items": _POINT}, origin=_POINT),
+    tool("fs.read-file", **{"max-lines": _INTEGER, "from": _STRING}),
+    tool("clear", until={"type": "integer", "nullable": True}),
+]
+
+
+def _text(text: str) -> Calls:
+    return [("write", {"text": text, "path": "a.txt"})]
+
+
+_CASES: dict[str, Calls] = {
+    "plain strings": _text("hello"),
+    "no arguments": [("clear", {})],
+    "an empty string": _text(""),
+    "outer whitespace": _text("  indented \t"),
+    "outer newlines": _text("\nfirst\n\nlast\n"),
+    "quotes and backslashes": _text('it\'s "C:\\new"'),
+    "markup and entities": _text("<b>a &amp; b</b> && c < d"),
+    "other scripts": _text("naïve 漢字 🙂"),
+    "strings that look like other types": [("write", {"text": "3.10", "path": "true"})],
+    "JSON in a string": _text('{"a": [1, null]}'),
+    "numbers and booleans": [("tune", {"count": -(2**63) - 1, "ratio": 0.25, "on": False})],
+    "null": [("clear", {"until": None})],
+    "nested values": [("plot", {"points": [{"x": 1, "label": "7"}], "origin": {"x": 0}})],
+    "empty containers": [("plot", {"points": [], "origin": {}})],
+    "punctuation in names": [("fs.read-file", {"max-lines": 5, "from": "top"})],
+    "several calls": [*_text("one"), ("clear", {}), *_text("two")],
+}
+
+
+class Result(NamedTuple):
+    case: str
+    text: str = ""
+    difference: str = ""
+    refusal: str = ""
+    """Why the template would not write the case."""
+
+
+def check(model: Model, format: Format) -> list[Result]:
+    if (template := model.template) is None:
+        raise ValueError(f"{model.name} has no chat template to check against")
+    results = []
+    for case, calls in _CASES.items():
+        try:
+            turn = turn_for(template, _TOOLS, calls, format.ids)
+        except TemplateError as error:
+            results.append(Result(case, refusal=str(error)))
+        else:
+            results.append(Result(case, turn.text, _difference(calls, *turn.read(format))))
+    if all(result.refusal for result in results):
+        raise ValueError(f"{model.name} cannot be checked: {results[0].refusal}")
+    return results
+
+
+def _difference(written: Calls, read: Calls, notes: list[str]) -> str:
+    def shown(value: Any) -> str:
+        return dumps(value, ensure_ascii=False)
+
+    found = [] if same(written, read) else [f"wrote {shown(written)}, read {shown(read)}"]
+    return "; ".join(found + notes)
