@@ -72,7 +72,12 @@ def draw(curves, title):
         line = " ".join(f"{a},{b}" for a, b in points)
         parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{a}" cy="{b}" r="3" fill="{colour}"/>' for a, b in points]
-        parts += [_text(a + 9, b + 4, name, f'fill="{colour}"') for a, b in points[-1:]]
+    lowest_free = {}  # labels at one length are moved apart, from the top down
+    ends = [(y(curve[-1][1]), x(curve[-1][0]), name) for name, curve in curves.items() if curve]
+    for height, end, name in sorted(ends):
+        height = max(height, lowest_free.get(end, 0))
+        lowest_free[end] = height + 15
+        parts.append(_text(end + 9, height + 4, name, f'fill="{COLOURS[name]}"'))
     return "\n".join([*parts, "</svg>\n"])
 
 
@@ -83,7 +88,7 @@ def _text(x, y, text, attributes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--format", choices=MARKER_TOKENS, default="deepseek_v4")
+    parser.add_argument("--format", choices=MARKER_TOKENS, default="glm47")
     parser.add_argument("--limit", type=float, default=20, help="CPU seconds for one reply")
     options = parser.parse_args()
     comparison.silence_engines()
