@@ -1,6 +1,7 @@
 import json
 from types import SimpleNamespace
 
+import huggingface_hub.errors
 import pytest
 
 from toolwire.models import AddedToken, ChatTemplate, Model, TemplateError
@@ -95,3 +96,17 @@ def test_mistakes_name_their_cause(tmp_path):
         Model(tmp_path / "config.json")
     with pytest.raises(ValueError, match="neither a folder nor a model"):
         _ = Model(tmp_path / "missing").config
+
+
+def test_a_mirror_that_answers_every_absence_with_a_plain_404(tmp_path, monkeypatch):
+    def download(repository, name):
+        if (repository, name) == ("org/model", "params.json"):
+            return tmp_path / name
+        cause = OSError()
+        cause.response = SimpleNamespace(status_code=404)
+        raise huggingface_hub.errors.LocalEntryNotFoundError("") from cause
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert Model("org/model").template is None
+    with pytest.raises(ValueError, match="neither a folder nor a model"):
+        _ = Model("org/other").template

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from toolwire.models.template import ChatTemplate
 
+# Every model has one of these.
+_SIGNS = ("config.json", "tokenizer_config.json", "params.json")
+
 
 class AddedToken(NamedTuple):
     id: int
@@ -127,21 +130,28 @@ def _read(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8 text") from None
 
 
-def _download(repository: str, name: str) -> Path | None:
+def _download(repository: str, name: str, signs: tuple[str, ...] = _SIGNS) -> Path | None:
     from huggingface_hub import constants, errors, hf_hub_download
 
+    unknown = "it is neither a folder nor a model on the Hub"
     try:
         return Path(hf_hub_download(repository, name))
-    except errors.LocalEntryNotFoundError:
+    except errors.LocalEntryNotFoundError as error:
         # Offline, a cached model simply lacks the files that were never fetched.
-        cached = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
-        if cached.is_dir():
+        cache = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+        if any(cache.glob("snapshots/*/*")):
             return None
         cause = "it is not cached and the Hub cannot be reached, or refuses it"
+        # A mirror's 404 does not say whether it is the file or the model that is missing.
+        if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
+            if signs:
+                _download(repository, signs[0], signs[1:])
+                return None
+            cause = unknown
     except errors.EntryNotFoundError:
         return None
     except errors.GatedRepoError:
         cause = "it is gated: accept its terms on the Hub and set HF_TOKEN"
     except (errors.HFValidationError, errors.RepositoryNotFoundError):
-        cause = "it is neither a folder nor a model on the Hub"
+        cause = unknown
     raise ValueError(f"cannot load {repository!r}: {cause}")
