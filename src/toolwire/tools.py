@@ -28,10 +28,10 @@ class Tools(Mapping[str, Tool]):
             raise TypeError(f"tools must be a list, not {type(tools).__name__}")
         self.definitions: dict[str, Any] = {}
         for position, tool in enumerate(tools):
-            definition = _field(tool, "function") or tool
-            if isinstance(name := _field(definition, "name"), str) and name:
+            definition = field(tool, "function") or tool
+            if isinstance(name := field(definition, "name"), str) and name:
                 self.definitions.setdefault(name, definition)
-            elif _field(tool, "type") in (None, "function", "object"):
+            elif field(tool, "type") in (None, "function", "object"):
                 raise ValueError(f"tool {position} has no name")
 
     @classmethod
@@ -40,13 +40,13 @@ class Tools(Mapping[str, Tool]):
 
     def __getitem__(self, name: str) -> Tool:
         definition = self.definitions[name]
-        strict, description = _field(definition, "strict"), _field(definition, "description")
+        strict, description = field(definition, "strict"), field(definition, "description")
         return Tool(name, self.schema(name), bool(strict), description or "")
 
     def schema(self, name: str) -> Any:
         definition = self.definitions.get(name)
         for key in _SCHEMA_KEYS:
-            if (schema := _field(definition, key)) is not None:
+            if (schema := field(definition, key)) is not None:
                 return schema
         return None
 
@@ -60,7 +60,7 @@ class Tools(Mapping[str, Tool]):
         return len(self.definitions)
 
 
-def _field(source: Any, name: str) -> Any:
+def field(source: Any, name: str) -> Any:
     if type(source) is dict or isinstance(source, Mapping):
         return source.get(name)
     return getattr(source, name, None)

@@ -19,7 +19,7 @@ class Element(Reading):
     children: list[tuple[str, "Element"]] = []  # noqa: RUF012 (msgspec copies it)
 
     def fits(self, schema: Schema) -> bool:
-        return super().fits(schema) or (not self.string and _empty(schema, False) != '""')
+        return super().fits(schema) or (not self.string and empty(schema, False) != '""')
 
     def to_json(self, schema: Schema | None) -> str:
         out: list[str] = []
@@ -34,7 +34,7 @@ class Element(Reading):
             elif element.string:
                 out.append(Reading.to_json(element, schema))
             else:
-                out.append(_empty(schema, is_entry))
+                out.append(empty(schema, is_entry))
         return "".join(out)
 
 
@@ -103,7 +103,7 @@ def _is_array(children: list[tuple[str, Element]], schema: Schema | None) -> boo
     return "array" in schema.types and (len(children) > 1 or not declared)
 
 
-def _empty(schema: Schema | None, is_entry: bool) -> str:
+def empty(schema: Schema | None, is_entry: bool) -> str:
     """What an element with nothing in it stands for."""
     types = schema.types if schema else ()
     if schema is None or schema.admits("string", ""):

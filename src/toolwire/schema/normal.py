@@ -58,7 +58,7 @@ def json_type(value: object) -> str:
     return "null"
 
 
-def _identity(value: object) -> tuple[str, str]:
+def identity(value: object) -> tuple[str, str]:
     """Equal for equal JSON values: 1 and 1.0, but not 1 and true."""
     if isinstance(value, str):
         return "string", value
@@ -134,7 +134,7 @@ class Branch:
             self.types = frozenset(type for type, _ in self.values)
 
     def _keep(self, values: list[object]) -> None:
-        listed = {_identity(value): value for value in values}
+        listed = {identity(value): value for value in values}
         if self.values is not None:
             listed = {key: value for key, value in self.values.items() if key in listed}
         self.values = listed

@@ -1,0 +1,102 @@
+"""Print the decoding grammar for a format and some tools."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+_MODES = ("auto", "none", "required")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", required=True, metavar="NAME", help="a format's name, or FILE.py")
+    add(
+        "--tools",
+        required=True,
+        metavar="FILE",
+        help='JSON: a list of tools, or a request or MCP reply that has "tools"; - is stdin',
+    )
+    add("--to", required=True, choices=("xgrammar", "lark", "gbnf", "json-schema"))
+    add(
+        "--tool-choice",
+        default="auto",
+        metavar="CHOICE",
+        help="auto (default), none, required, a tool's name, or OpenAI's object as JSON",
+    )
+    add("--no-parallel", dest="parallel", action="store_false", help="allow one call at most")
+    add("--strict", action="store_true", help="treat every tool as strict")
+    add("--response-format", metavar="FILE", help="JSON: the answer's schema")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--reasoning-open", action="store_true", help="start inside reasoning")
+    start.add_argument("--prompt", metavar="TEXT", help="cover all that follows this prompt")
+    add(
+        "--special-token",
+        action="append",
+        default=[],
+        metavar="TOKEN",
+        help="for lark: a special token of the tokenizer, such as <tool_call>; repeatable",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from toolwire.grammar import constrain
+
+    constraint = constrain(
+        args.format,
+        _tools(args.tools, args.strict),
+        tool_choice=_choice(args.tool_choice),
+        parallel=args.parallel,
+        reasoning_open=args.reasoning_open or None,
+        prompt=args.prompt,
+        response_format=args.response_format and _object(args.response_format),
+    )
+    if args.to == "lark":
+        text = constraint.lark(args.special_token)
+    elif args.to == "gbnf":
+        text = constraint.gbnf()
+    else:
+        data = constraint.structural_tag() if args.to == "xgrammar" else constraint.json_schema()
+        text = json.dumps(data, indent=2) + "\n"
+    sys.stdout.write(text)
+    for found in constraint.unenforced:
+        print(f"not enforced: {str(found)!r}", file=sys.stderr)
+    return 0
+
+
+def _read(path: str) -> Any:
+    try:
+        return json.loads(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+
+
+def _object(path: str) -> dict[str, Any]:
+    if not isinstance(found := _read(path), dict):
+        raise ValueError(f"{path} holds no JSON object")
+    return found
+
+
+def _tools(path: str, strict: bool) -> list[Any]:
+    from toolwire.tools import Tools
+
+    found = _read(path)
+    for key in ("result", "tools"):
+        if isinstance(found, dict):
+            found = found.get(key, found)
+    if not isinstance(found, list):
+        raise ValueError(f"{path} holds no list of tools")
+    return [
+        {"name": tool.name, "parameters": tool.parameters, "strict": strict or tool.strict}
+        for tool in Tools(found).values()
+    ]
+
+
+def _choice(text: str) -> Any:
+    if not text.startswith("{"):
+        return text if text in _MODES else {"type": "function", "name": text}
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"--tool-choice is not JSON: {error}") from None

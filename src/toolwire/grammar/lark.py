@@ -1,0 +1,305 @@
+"""Prints a tree in llguidance's Lark."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+
+from toolwire.grammar import orders, quoting
+from toolwire.grammar.tree import (
+    ANY,
+    ANYTHING,
+    NOTHING,
+    Alt,
+    And,
+    Atom,
+    Chars,
+    Members,
+    Node,
+    Not,
+    Prose,
+    Quoting,
+    Rep,
+    Rule,
+    Seq,
+    Text,
+    alt,
+    both,
+    rep,
+    seq,
+    without,
+)
+
+_PARAMETER_BITS = 64
+_TOKEN_NAME = re.compile(r"<[^<>\s]+>").fullmatch
+_FIXED = re.compile("\0([0-9]+)\0")
+
+
+def to_lark(
+    root: Node, special_tokens: Iterable[str] | Mapping[str, int], markers: Iterable[str]
+) -> str:
+    return _Printer(_references(special_tokens, markers)).print(root)
+
+
+def _references(
+    tokens: Iterable[str] | Mapping[str, int], markers: Iterable[str]
+) -> dict[str, str]:
+    """How a rule refers to each special token that is part of a marker."""
+    if isinstance(tokens, str):
+        raise TypeError("special_tokens is a collection of tokens, not one string")
+    text = "\0".join(markers)
+    references = {}
+    for token in tokens:
+        if token.strip() and token in text:
+            reference = f"<[{tokens[token]}]>" if isinstance(tokens, Mapping) else token
+            if _TOKEN_NAME(reference):
+                references[token] = reference
+    return references
+
+
+class _Printer:
+    def __init__(self, references: dict[str, str]) -> None:
+        self.references = references
+        longest_first = sorted(references, key=len, reverse=True)
+        self.split = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})").split
+        self.lines: list[str] = []
+        self.names: dict[Node, str] = {}
+        self.pending: list[tuple[str, Node]] = []
+        self.terminals: dict[str, str] = {}
+        self.fixed: dict[str, int] = {}
+
+    def print(self, root: Node) -> str:
+        self.pending.append(("start", root))
+        for name, node in self.pending:
+            if isinstance(node, Members):
+                self._members(name, node)
+            else:
+                self.lines.append(f"{name}: {self._options(node)}")
+        pieces = _prefix_free(self.fixed)
+        spelled = [" ".join(map(_quoted, pieces[text])) for text in self.fixed]
+        rules = _FIXED.sub(lambda match: spelled[int(match[1])], "\n".join(self.lines))
+        terminals = [f"{name}: {body}" for body, name in self.terminals.items()]
+        return "\n".join(["%llguidance {}", rules, *terminals, ""])
+
+    def _named(self, node: Node) -> str:
+        if (name := self.names.get(node)) is None:
+            name = self.names[node] = f"r{len(self.names)}"
+            self.pending.append((name, node.body if isinstance(node, Rule) else node))
+        return name
+
+    def _options(self, node: Node) -> str:
+        return " | ".join(map(self._node, node.options if isinstance(node, Alt) else [node]))
+
+    def _node(self, node: Node) -> str:
+        match node:
+            case str():
+                return self._fixed(node) or '""'
+            case Chars():
+                return self._terminal(f"/{_class(node)}/")
+            case Seq(parts):
+                for at, part in enumerate(parts):
+                    if isinstance(part, Prose):
+                        ended = self._prose(part, seq(*parts[at + 1 :]))
+                        return " ".join([*map(self._node, parts[:at]), ended])
+                return " ".join(map(self._node, parts))
+            case Prose():
+                return self._prose(node, "")
+            case Alt(options) if all(isinstance(option, str) for option in options):
+                return f"({self._options(node)})"
+            case Rep(body, least, most):
+                return self._named(body) + _quantifier(least, most)
+            case Atom(_, tail) | Text(_, _, tail):
+                before, *after = self.split(tail)
+                lexeme = self._lexeme(node, before)
+                return f"{lexeme} {self._fixed(''.join(after))}".strip() or '""'
+        return self._named(node)
+
+    def _fixed(self, text: str) -> str:
+        """Special tokens, and placeholders for the text between them."""
+        parts = []
+        for at, part in enumerate(self.split(text)):
+            if at % 2:
+                parts.append(self._special(part))
+            elif part:
+                parts.append(f"\0{self.fixed.setdefault(part, len(self.fixed))}\0")
+        return " ".join(parts)
+
+    def _special(self, token: str) -> str:
+        return self.references[token]
+
+    def _terminal(self, body: str) -> str:
+        return self.terminals.setdefault(body, f"T{len(self.terminals)}")
+
+    def _lexeme(self, node: Node, tail: Node) -> str:
+        match node:
+            case Atom(str() as word) if isinstance(tail, str):
+                return word + tail and _quoted(word + tail)
+            case Atom(body):
+                own = _expression(body, None, False)
+            case Text(language, stops, _, how, longest):
+                free = quoting.is_free(node)
+                own = _expression(both(language, rep(ANY, 0, longest)), how, free)
+                if stops:
+                    own += " & " + _expression(without(*stops), None, False)
+            case _:
+                assert isinstance(node, Alt)
+                own = " | ".join(self._lexeme(option, "") for option in node.options)
+        own = self._terminal(own)
+        return own if tail == "" else self._terminal(f"{own} {_expression(tail, None, False)}")
+
+    def _prose(self, prose: Prose, rest: Node) -> str:
+        """Prose is one lexeme with as much of what follows as shows that it has ended."""
+        heads: dict[Node, list[Node]] = {}
+        for head, onward, _ in self._heads(rest):
+            heads.setdefault(onward, []).append(head)
+        options = []
+        for onward, found in heads.items():
+            lexeme = self._lexeme(prose.body, alt(*found))
+            options.append(lexeme if onward == "" else f"{lexeme} {self._node(onward)}")
+        printed = options[0] if len(options) == 1 else f"({' | '.join(options)})"
+        stops = prose.body.stops if isinstance(prose.body, Text) else ()
+        quoted = [
+            reference
+            for token, reference in self.references.items()
+            if any(token in marker for marker in prose.markers) and token not in "\0".join(stops)
+        ]
+        if quoted:
+            return f"({self._lexeme(prose.body, '')} ({' | '.join(quoted)}))* {printed}"
+        return printed
+
+    def _heads(self, node: Node) -> Iterator[tuple[Node, Node, bool]]:
+        """Each way to split `node` after its first word, and whether it has one."""
+        match node:
+            case str():
+                before, *after = self.split(node)
+                yield before, "".join(after), bool(after) or any(map(str.isalnum, before))
+            case Chars():
+                yield node, "", False
+            case Atom(body, tail):
+                before, *after = self.split(tail)
+                yield seq(body, before), "".join(after), True
+            case Rule() if isinstance(node.body, Rule | Seq | Alt | Atom | str):
+                yield from self._heads(node.body)
+            case Alt(options):
+                for option in options:
+                    yield from self._heads(option)
+            case Rep(body, least, most):
+                yield from self._heads(
+                    seq(body, rep(body, max(least - 1, 0), most and most - 1)) if least else ""
+                )
+                if not least:
+                    for head, onward, done in self._heads(body):
+                        yield head, seq(onward, rep(body, 0, most and most - 1)), True
+            case Seq((first, *others)):
+                rest = seq(*others)
+                open_heads = []
+                for head, onward, done in self._heads(first):
+                    if done:
+                        yield head, seq(onward, rest), True
+                    else:
+                        open_heads.append(head)
+                for head, onward, done in self._heads(rest) if open_heads else ():
+                    yield seq(alt(*open_heads), head), onward, done
+            case _:
+                yield "", node, True
+
+    def _members(self, name: str, members: Members) -> None:
+        declared = [self._named(member) for member in members.declared]
+        extra = self._named(members.extra) if members.extra is not NOTHING else ""
+        between = "" if members.between == "" else self._node(members.between)
+        if len(declared) > _PARAMETER_BITS or members.most is not None or members.least > 1:
+            self.lines += orders.rules(members, name, ": ", declared, extra, between)
+            return
+
+        def options(before: str) -> list[str]:
+            found = [
+                f"{before} {member} {name}_more::set_bit({at}) %if bit_clear({at})"
+                for at, member in enumerate(declared)
+            ]
+            return found + [f"{before} {extra} {name}_more::_"] * bool(extra)
+
+        needed = [f"bit_set({at})" for at in range(len(declared)) if members.required >> at & 1]
+        first = options("") + ['""'] * (not needed and not members.least)
+        more = [*options(between), f'"" %if {_all(needed)}' if needed else '""']
+        self.lines.append(f"{name}: {name}_first::0x0")
+        for suffix, found in (("first", first), ("more", more)):
+            self.lines.append(f"{name}_{suffix}::_: " + "\n  | ".join(map(str.strip, found)))
+
+
+def _all(conditions: list[str]) -> str:
+    half = len(conditions) // 2
+    return f"and({_all(conditions[:half])}, {_all(conditions[half:])})" if half else conditions[0]
+
+
+def _prefix_free(texts: Iterable[str]) -> dict[str, list[str]]:
+    """Cuts texts into pieces of which none begins another, so the lexer never has to guess."""
+    cut = {text: [text] for text in texts}
+    while True:
+        pieces = sorted({piece for found in cut.values() for piece in found})
+        longer = {b: a for a, b in zip(pieces, pieces[1:], strict=False) if b.startswith(a)}
+        if not longer:
+            return cut
+        for text, found in cut.items():
+            halves = [(longer[p], p[len(longer[p]) :]) if p in longer else (p,) for p in found]
+            cut[text] = [half for both_halves in halves for half in both_halves]
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _quantifier(least: int, most: int | None) -> str:
+    signs = {(0, None): "*", (1, None): "+", (0, 1): "?"}
+    return signs.get((least, most)) or f"{{{least},{'' if most is None else most}}}"
+
+
+@lru_cache(1024)
+def _expression(node: Node, how: Quoting | None, free: bool) -> str:
+    """A terminal's body. Only there, and not in a regex, can languages be intersected."""
+    if (regex := _regex(node, how, free)) is not None:
+        return f"/{regex}/" if regex else '""'
+    match node:
+        case Not(body):
+            return f"({_expression(ANYTHING, how, free)} & ~({_expression(body, how, free)}))"
+        case Seq(parts) | Alt(parts) | And(parts):
+            sign = {Seq: " ", Alt: " | ", And: " & "}[type(node)]
+            return f"({sign.join(_expression(part, how, free) for part in parts)})"
+    raise TypeError(f"{node!r} is not regular")
+
+
+def _regex(node: Node, how: Quoting | None, free: bool) -> str | None:
+    match node:
+        case str():
+            return "".join(map(_character, quoting.escaped(node, how)))
+        case Chars():
+            plain, escapes = quoting.split(node, how, free)
+            if escapes is NOTHING:
+                return _class(plain)
+            return f"(?:{_class(plain) + '|' if plain else ''}\\\\{_regex(escapes, None, False)})"
+        case Rep(body, least, most):
+            inside = _regex(body, how, free)
+            return inside and (
+                inside if isinstance(body, Chars | Alt) else f"(?:{inside})"
+            ) + _quantifier(least, most)
+        case Seq(parts) | Alt(parts):
+            found = [regex for part in parts if (regex := _regex(part, how, free)) is not None]
+            if len(found) == len(parts):
+                return "".join(found) if isinstance(node, Seq) else f"(?:{'|'.join(found)})"
+    return None
+
+
+def _class(chars: Chars) -> str:
+    negated = "\U0010ffff" in chars and chars != ANY
+    if chars == ANY:
+        return "(?s:.)"
+    ranges = (~chars if negated else chars).ranges
+    ends = [[_character(chr(code)) for code in dict.fromkeys(pair)] for pair in ranges]
+    return f"[{'^' * negated}{''.join(map('-'.join, ends))}]"
+
+
+def _character(char: str) -> str:
+    if char in "\\.+*?()|[]{}^$#&-~":
+        return "\\" + char
+    return char if char.isprintable() and char != "/" else f"\\x{{{ord(char):x}}}"

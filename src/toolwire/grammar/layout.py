@@ -1,0 +1,204 @@
+"""A description's written form, multiplied out into flat alternatives with flexible layout."""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple, TypeAlias
+
+from toolwire.grammar import codecs
+from toolwire.grammar.tree import (
+    SPACE,
+    Node,
+    alt,
+    rep,
+    seq,
+    shortest_stops,
+    without,
+)
+from toolwire.syntax import Format, nodes
+from toolwire.syntax.paths import Slot, paths, stops
+
+
+class _Gap(NamedTuple):
+    written: str
+
+
+class Fixed(NamedTuple):
+    node: Node
+
+
+class WordSlot(NamedTuple):
+    word: nodes.Word
+    tail: str
+
+
+class ValueSlot(NamedTuple):
+    codec: codecs.Codec
+    """It spells the marker that ends the value too."""
+
+
+class Loop(NamedTuple):
+    body: Form
+    between: Node
+
+
+class CallBody(NamedTuple):
+    body: Form
+
+
+class Pairs:
+    """A call's arguments."""
+
+    def __init__(self, each: Form, between: Node, is_sorted: bool) -> None:
+        self.each = each
+        self.between = between
+        self.is_sorted = is_sorted
+
+
+Piece: TypeAlias = "Fixed | WordSlot | ValueSlot | Loop | CallBody | Pairs"
+Form: TypeAlias = "list[list[Piece]]"
+"""Alternatives, each a sequence."""
+
+_Raw: TypeAlias = "str | _Gap | nodes.Word | nodes.Value | Loop | CallBody | Pairs"
+
+
+class Layout:
+    def __init__(self, format: Format) -> None:
+        self.format = format
+        self._graph = paths(format)
+        self._all_literals = not any(isinstance(p.item, nodes.Raw) for p in self._graph.places)
+        self._pairs: dict[nodes.Arguments, Pairs] = {}
+        self._codecs: dict[tuple[nodes.Value, str], codecs.Codec] = {}
+        self.calls = self.form(format.calls)
+
+    def fixed(self, node: nodes.Node) -> Node:
+        """A node that holds no slot."""
+        options = []
+        for pieces in self.form(node):
+            if not all(isinstance(piece, Fixed) for piece in pieces):
+                raise ValueError(f"format {self.format.name}: expected only markers in {node!r}")
+            options.append(seq(*[piece.node for piece in pieces if isinstance(piece, Fixed)]))
+        return alt(*options)
+
+    def form(self, node: nodes.Node) -> Form:
+        return [self._pieces(sequence) for sequence in self._sequences(node)]
+
+    def _sequences(self, node: nodes.Node) -> list[list[_Raw]]:
+        match node:
+            case str():
+                return [self._marker(node)]
+            case nodes.Marker(text):
+                return [[text]]
+            case tuple():
+                chosen = product(*map(self._sequences, node))
+                return [[piece for part in parts for piece in part] for parts in chosen]
+            case nodes.Choice():
+                options = nodes.written_options(node) or [()]
+                return [sequence for option in options for sequence in self._sequences(option)]
+            case nodes.AnyOrder(parts, between):
+                written = nodes.written_options(nodes.Choice(parts))
+                return self._sequences(tuple([x for part in written for x in (between, part)][1:]))
+            case nodes.Unmarked(body):
+                return self._sequences(body)
+            case nodes.Repeat(body, between):
+                return [[Loop(self.form(body), self.fixed(between))]]
+            case nodes.Call(body):
+                return [[CallBody(self.form(body))]]
+            case nodes.Arguments(each, between, is_sorted):
+                if node not in self._pairs:
+                    self._pairs[node] = Pairs(self.form(each), self.fixed(between), is_sorted)
+                return [[self._pairs[node]]]
+            case nodes.Word() | nodes.Raw() | nodes.Literal() | nodes.Elements():
+                return [[node]]
+        return [[]]
+
+    def _marker(self, text: str) -> list[_Raw]:
+        if not (core := text.strip()):
+            return [_Gap(text)] if text else []
+        before, _, after = text.partition(core)
+        # A space in front separates words. After a comma or colon, JSON may always have one.
+        lead: list[_Raw] = [_Gap(before), core] if "\n" in before else [before + core]
+        after = after or " " * (self._all_literals and core in (",", ":"))
+        return [*lead, _Gap(after)] if after else lead
+
+    def _pieces(self, sequence: list[_Raw]) -> list[Piece]:
+        sequence = _settled(sequence)
+        pieces: list[Piece] = []
+        while sequence:
+            piece = sequence.pop(0)
+            if isinstance(piece, str | _Gap):
+                node = piece if isinstance(piece, str) else _flexible(piece.written)
+                if pieces and isinstance(pieces[-1], Fixed):
+                    node = seq(pieces.pop().node, node)  # type: ignore[union-attr]
+                pieces.append(Fixed(node))
+            elif isinstance(piece, Loop | CallBody | Pairs):
+                pieces.append(piece)
+            elif isinstance(piece, nodes.Literal):
+                pieces.append(ValueSlot(self._codec(piece, "")))
+            else:
+                tail = ""
+                while sequence and isinstance(sequence[0], str) and not tail.strip():
+                    tail += str(sequence.pop(0))
+                if isinstance(piece, nodes.Word):
+                    pieces.append(WordSlot(piece, tail))
+                else:
+                    pieces.append(ValueSlot(self._codec(piece, tail)))
+        return pieces
+
+    def _codec(self, value: nodes.Value, tail: str) -> codecs.Codec:
+        if (value, tail) not in self._codecs:
+            self._codecs[value, tail] = self._new_codec(value, tail)
+        return self._codecs[value, tail]
+
+    def _new_codec(self, value: nodes.Value, tail: str) -> codecs.Codec:
+        ends = stops(self.format, value)
+        if isinstance(value, nodes.Literal):
+            followers = "".join(sorted({end[0] for end in ends})) + " \n"
+            return codecs.Literals(value.dialect, value.types, followers=followers)
+        if isinstance(value, nodes.Elements):
+            if tail != value.prefix + "</":
+                raise ValueError(f"format {self.format.name}: a closing tag must follow elements")
+            return codecs.NestedElements(value.prefix)
+        assert isinstance(value, nodes.Raw)
+        if "string" not in (value.types or nodes.STRING) and not nodes.CONTAINER & (
+            value.types or nodes.CONTAINER
+        ):
+            return codecs.RawText(value, tail, ())
+        # Punctuation closes a value only if what follows it continues the call.
+        marks = [end for end in ends if len(end) <= 2 and not end.isspace()]
+        continued = [self._continued(value, mark) for mark in marks]
+        tags = shortest_stops(end for end in ends if end not in marks)
+        return codecs.RawText(value, tail, tags, without(*continued))
+
+    def _continued(self, slot: Slot, mark: str) -> Node:
+        graph = self._graph
+        places = [place for place in graph.places if place.item == slot]
+        closers = [s.to for place in places for s in graph.steps(place) if s.spelling == mark]
+        onward = [step.spelling or "" for closer in closers for step in graph.steps(closer)]
+        return seq(mark, rep(SPACE), alt(*onward))
+
+
+def _settled(sequence: list[_Raw]) -> list[_Raw]:
+    """Joins neighbouring gaps, and fixes those that touch a raw value."""
+    result: list[_Raw] = []
+    for piece in sequence:
+        last = result[-1] if result else None
+        if isinstance(piece, _Gap) and isinstance(last, _Gap):
+            result[-1] = _Gap(last.written + piece.written)
+        elif isinstance(piece, _Gap) and isinstance(last, nodes.Raw | nodes.Elements):
+            result.append(piece.written)
+        elif isinstance(last, _Gap) and isinstance(piece, nodes.Raw | nodes.Elements):
+            result[-1:] = last.written, piece
+        else:
+            result.append(piece)
+    return result
+
+
+def _flexible(written: str) -> Node:
+    return alt(written, "", "\n", "\n\n") if "\n" in written else alt(written, "")
+
+
+@cache
+def layout(format: Format) -> Layout:
+    return Layout(format)

@@ -1,0 +1,147 @@
+"""The spellings of the numbers in a range."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from toolwire.grammar.tree import DIGIT, NOTHING, Chars, Node, alt, maybe, one_of, rep, seq
+
+MAX_DIGITS = 40
+"""Digits before the point, so that a number ends. A 128-bit integer has 39."""
+_DECIMALS = 20
+"""Digits after the point: the most that a float's shortest spelling has."""
+_LARGEST = 10**MAX_DIGITS - 1
+_MAX_EXPONENT = 307
+
+
+class Bound(NamedTuple):
+    value: float
+    exclusive: bool = False
+
+
+@lru_cache(512)
+def integers(low: Bound | None, high: Bound | None) -> Node:
+    least, most = -_LARGEST, _LARGEST
+    if low:
+        least = max(least, math.floor(low.value) + 1 if low.exclusive else math.ceil(low.value))
+    if high:
+        most = min(most, math.ceil(high.value) - 1 if high.exclusive else math.floor(high.value))
+    return alt(_naturals(max(least, 0), most), seq("-", _naturals(max(-most, 1), -least)))
+
+
+@lru_cache(512)
+def floats(low: Bound | None, high: Bound | None) -> Node:
+    """Those with a fraction or an exponent, which are in range even after rounding."""
+    least, most = _float_within(low, math.inf), _float_within(high, -math.inf)
+    negative = _positive(max(-most, Decimal(0)), -least) if least < 0 else NOTHING
+    return alt(_positive(max(least, Decimal(0)), most), seq("-", negative))
+
+
+def _float_within(bound: Bound | None, inwards: float) -> Decimal:
+    if bound is None:
+        return Decimal(repr(math.nextafter(-inwards, inwards)))
+    nearest = float(max(-1e308, min(bound.value, 1e308)))
+    outside = nearest < bound.value if inwards > 0 else nearest > bound.value
+    if outside or (bound.exclusive and nearest == bound.value):
+        nearest = math.nextafter(nearest, inwards)
+    return Decimal(repr(nearest))
+
+
+def _positive(least: Decimal, most: Decimal) -> Node:
+    if least > most:
+        return NOTHING
+    least, most = abs(least), abs(most)
+    return alt(_decimals(least, most), _scientific(least, most) if most else NOTHING)
+
+
+def _decimals(least: Decimal, most: Decimal) -> Node:
+    (first, low), (last, high) = _split(least), _split(most)
+    if first > _LARGEST:
+        return NOTHING
+    if first == last:
+        return seq(f"{first}.", _fraction(low, high))
+    options = [seq(_naturals(first + bool(low), min(last - 1, _LARGEST)), ".", _fraction("", None))]
+    if low:
+        options.append(seq(f"{first}.", _fraction(low, None)))
+    if last <= _LARGEST:
+        options.append(seq(f"{last}.", _fraction("", high)))
+    return alt(*options)
+
+
+def _split(number: Decimal) -> tuple[int, str]:
+    whole, _, fraction = f"{number:f}".partition(".")
+    return int(whole), fraction.rstrip("0")
+
+
+def _scientific(least: Decimal, most: Decimal) -> Node:
+    def spelled(low: Decimal, high: Decimal, first: int, last: int) -> Node:
+        first, last = max(first, -_MAX_EXPONENT), min(last, _MAX_EXPONENT)
+        mantissa = alt(_decimals(low, high), _naturals(math.ceil(low), min(math.floor(high), 9)))
+        negative = seq("-", maybe("0"), _naturals(max(-last, 1), -first))
+        positive = seq(maybe("+"), maybe("0"), _naturals(max(first, 0), last))
+        return seq(mantissa, Chars.of("eE"), alt(negative, positive))
+
+    one, ten = Decimal(1), Decimal("9.9999999999999999")
+    first, last = least.adjusted() if least else -_MAX_EXPONENT - 1, most.adjusted()
+    options = [spelled(one, ten, first + 1, last - 1)]
+    # The powers of ten that a bound cuts, where they are the shortest spelling.
+    for power in {first, last}.difference(range(-4, 16)):
+        low, high = max(least.scaleb(-power), one), min(most.scaleb(-power), ten)
+        options.append(spelled(low, high, power, power))
+    return alt(*options)
+
+
+def _fraction(low: str, high: str | None, room: int = _DECIMALS) -> Node:
+    """Digits after the point, from `low` to `high`, which both go on with zeros."""
+    needed = int(room == _DECIMALS)
+    if not low and not high:
+        return rep(DIGIT if high is None else "0", needed, room)
+    if not room or high == "":
+        return NOTHING if low else ""
+    first, last = int(low[:1] or 0), int(high[0]) if high else 10
+    rest = high and high[1:]
+    options = [seq(str(first), _fraction(low[1:], rest if first == last else None, room - 1))]
+    options.append(seq(_digits(first + 1, last - 1), _fraction("", None, room - 1)))
+    if first < last < 10:
+        options.append(seq(str(last), _fraction("", rest, room - 1)))
+    return alt(*options, NOTHING if low or needed else "")
+
+
+def _naturals(least: int, most: int) -> Node:
+    if least > most:
+        return NOTHING
+    if least == 0 and most > 9:
+        return alt("0", _naturals(1, most))
+    low, high = str(least), str(most)
+    if len(low) == len(high):
+        return _between(low, high)
+    # Lengths of which every number is in range need no comparing.
+    shortest = len(low) + (least != 10 ** (len(low) - 1))
+    longest = len(high) - (most != 10 ** len(high) - 1)
+    return alt(
+        _naturals(least, 10 ** (shortest - 1) - 1),
+        seq(_digits(1, 9), rep(DIGIT, shortest - 1, longest - 1)),
+        _naturals(10**longest, most),
+    )
+
+
+def _between(low: str, high: str) -> Node:
+    if low == high:
+        return low
+    first, last, size = int(low[0]), int(high[0]), len(low) - 1
+    if first == last:
+        return seq(low[0], _between(low[1:], high[1:]))
+    zeros, nines = "0" * size, "9" * size
+    cut_first, cut_last = low[1:] != zeros, high[1:] != nines
+    return alt(
+        seq(low[0], _between(low[1:], nines)) if cut_first else NOTHING,
+        seq(_digits(first + cut_first, last - cut_last), rep(DIGIT, size, size)),
+        seq(high[0], _between(zeros, high[1:])) if cut_last else NOTHING,
+    )
+
+
+def _digits(first: int, last: int) -> Node:
+    return one_of(Chars.spanning([(ord("0") + first, ord("0") + last)]))

@@ -1,0 +1,109 @@
+"""Free text: anything but the spellings at which the parser would act."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from toolwire.grammar.patterns import whole
+from toolwire.grammar.tree import (
+    ANYTHING,
+    SPACE,
+    Chars,
+    Node,
+    Prose,
+    Text,
+    alt,
+    both,
+    complement,
+    rep,
+    seq,
+    shortest_stops,
+    without,
+)
+from toolwire.syntax import Format, Word
+from toolwire.syntax.paths import Paths, Place, Step, paths
+
+_BLANK = rep(SPACE)
+_NAME = whole(r"[\w.:/@$+-]+")
+
+
+@cache
+def reasoning(format: Format) -> Prose:
+    graph = paths(format)
+    steps = [step for step in graph.steps(graph.prose["reasoning"]) if not step.draft]
+    closers = shortest_stops(_acting(graph, steps))
+    quotable = [marker for marker in format.markers if not any(marker in c for c in closers)]
+    return Prose(Text(ANYTHING, closers), tuple(quotable))
+
+
+@cache
+def content_stops(format: Format) -> tuple[str, ...]:
+    graph = paths(format)
+    steps = graph.steps(graph.prose["content"])
+    return shortest_stops(_acting(graph, [step for step in steps if not step.unmarked]))
+
+
+@cache
+def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
+    """The text of the answer. Unless `blank`, it is more than whitespace."""
+    graph = paths(format)
+    inside = content_stops(format)
+    drafts = [step for step in graph.steps(graph.prose["content"]) if step.unmarked]
+    language = without(*[opening for step in drafts for opening in _openings(graph, step)])
+
+    # More counts as a marker where no text has come yet.
+    first = [step for place in _entrances(graph, after_calls) for step in graph.steps(place)]
+    unmarked = [opening for s in first if s.unmarked for opening in _openings(graph, s)]
+    language = both(language, complement(seq(_BLANK, alt(*unmarked), ANYTHING)))
+    leading = [text.lstrip() for text in _acting(graph, [s for s in first if not s.unmarked])]
+    leading = [text for text in leading if text and not any(stop in text for stop in inside)]
+    if not leading and blank:
+        return Prose(Text(language, inside))
+
+    # A text that starts as one of those does holds them nowhere, which is cheap for xgrammar.
+    initials = list(dict.fromkeys(text[0] for text in leading))
+    other = seq(_BLANK, ~(SPACE | Chars.of(initials)), ANYTHING)
+    options: list[Node] = [Text(both(language, alt(other, _BLANK) if blank else other), inside)]
+    for initial in (initial for initial in initials if initial not in leading):
+        more = shortest_stops([*inside, *(text for text in leading if text[0] == initial)])
+        options.append(Text(both(language, seq(_BLANK, initial, ANYTHING)), more))
+    return Prose(alt(*options))
+
+
+def _entrances(graph: Paths, after_calls: bool) -> list[Place]:
+    """The places after which the answer's text can begin."""
+    if graph.format.opener:
+        return []
+
+    def enters(step: Step) -> bool:
+        return step.to is graph.prose["content"] and not (step.repairs or step.last_repairs)
+
+    places = [place for place in (graph.start, *graph.places) if place.in_calls == after_calls]
+    return [p for p in places if p.item not in graph.prose and any(map(enters, graph.steps(p)))]
+
+
+def _acting(graph: Paths, steps: list[Step]) -> Iterator[str]:
+    """The steps' spellings, but for those that lead nowhere without one of the others."""
+    spellings = {step.spelling for step in steps}
+    for step in steps:
+        onward = graph.steps(step.to)
+        words = [s.to for s in onward if isinstance(s.to.item, Word)]
+        ends = {end.spelling for word in words for end in graph.steps(word)}
+        if step.spelling and not (len(words) == len(onward) and ends and ends <= spellings):
+            yield step.spelling
+
+
+def _openings(graph: Paths, step: Step, seen: tuple[Place, ...] = ()) -> Iterator[Node]:
+    """How a call that no marker opens begins, as far as the first word that shows it."""
+    if step.to in seen or not step.to.in_calls:
+        return
+    if isinstance(step.to.item, Word):
+        ends = [end.spelling for end in graph.steps(step.to) if end.spelling]
+        yield seq(_NAME, _BLANK, alt(*ends))
+    elif step.spelling and step.spelling[0] in "\"'" and any(map(str.isalnum, step.spelling)):
+        yield step.spelling
+    elif step.spelling and not step.ends_call and step.spelling not in ")]}":
+        for onward in graph.steps(step.to):
+            for rest in _openings(graph, onward, (*seen, step.to)):
+                yield seq(step.spelling, _BLANK, rest)

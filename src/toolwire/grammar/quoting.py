@@ -1,0 +1,47 @@
+"""How characters are written inside a JSON or Python string literal."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import groupby
+
+from toolwire.grammar.patterns import whole
+from toolwire.grammar.tree import ANY, Chars, Node, Quoting, Rep, Text, alt, seq
+
+_SHORT = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+_CONTROLS = "".join(map(chr, range(32)))
+
+_HEX = "[0-9a-fA-F]"
+_UNIT = f"u([0-9a-cA-CefEF]{_HEX}|[dD][0-7]){_HEX}{_HEX}"
+_JSON = rf'["\\/bfnrt]|{_UNIT}|u[dD][89abAB]{_HEX}{_HEX}\\u[dD][c-fC-F]{_HEX}{_HEX}'
+_PYTHON = rf"""["'\\bfnrt]|{_UNIT}|x{_HEX}{_HEX}|U00(0[1-9a-fA-F]|10){_HEX}{{4}}"""
+
+
+def is_free(text: Text) -> bool:
+    """Whether only its length is limited. Other texts escape no more than they must."""
+    return isinstance(text.language, Rep) and text.language.body == ANY
+
+
+@lru_cache(2048)
+def split(chars: Chars, quoting: Quoting | None, free: bool) -> tuple[Chars, Node]:
+    """Those of `chars` that stand for themselves, and what follows a backslash for the rest."""
+    if quoting is None:
+        return chars, alt()
+    special = _CONTROLS + "\\" + quoting.quote
+    plain = chars - Chars.of(special)
+    if free and "a" in chars and "\U0010ffff" in chars:
+        return plain, whole(_PYTHON if quoting.python else _JSON)
+    spellings = sorted(escaped(char, quoting)[1:] for char in special if char in chars)
+    groups = groupby(sorted(spellings, key=len), lambda spelling: spelling[:-1])
+    return plain, alt(*[seq(stem, Chars.of(s[-1] for s in found)) for stem, found in groups])
+
+
+def escaped(text: str, quoting: Quoting | None) -> str:
+    return text.translate(_escapes(quoting)) if quoting else text
+
+
+@lru_cache
+def _escapes(quoting: Quoting) -> dict[int, str]:
+    table = {code: f"\\u{code:04x}" for code in (*range(32), *range(0xD800, 0xE000))}
+    short = _SHORT | {"\\": "\\", quoting.quote: quoting.quote}
+    return table | {ord(char): "\\" + letter for char, letter in short.items()}

@@ -1,0 +1,230 @@
+"""A schema's shapes: its branches, less what `oneOf`, `not`, `if` and dependencies rule out.
+
+A value fails a branch by breaking one of its keywords, so a branch less another is again a list of
+branches. Where only some ways to break a keyword can be told, the rest are lost, which is sound.
+Only strict tools pay that price.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from toolwire.grammar import keywords
+from toolwire.grammar.keywords import ARRAY, NOT_LANGUAGE, NOT_VALUES, OBJECT, ONLY_TYPES
+from toolwire.schema import ALL_TYPES, Branch, Schema
+from toolwire.schema.document import Conjunction, Document, Part
+from toolwire.schema.normal import identity
+from toolwire.syntax import CONTAINER, NUMBER, STRING
+
+MAX_SHAPES = 64
+"""What one branch may fall apart into. A keyword that needs more is left unenforced."""
+
+_DEPENDENCIES = ("dependentRequired", "dependentSchemas", "dependencies")
+CONDITIONS = frozenset({"oneOf", "not", "if", *_DEPENDENCIES})
+
+
+class _Unknown(Exception):
+    """The values that break a branch cannot be told."""
+
+
+class Narrowed(Branch):
+    def __init__(self, branch: Branch, parts: Conjunction) -> None:
+        super().__init__(branch.document, tuple({id(p): p for p in branch.parts + parts}.values()))
+        self.original: Branch = original(branch)
+        for types in self.keyword(ONLY_TYPES):
+            self.types &= types
+        if self.values is not None:
+            gone = set(map(identity, keywords.excluded(self)))
+            kept = [key for key in self.values if key[0] in self.types and key not in gone]
+            self.values = {key: self.values[key] for key in kept}
+            self.types = frozenset(type for type, _ in kept)
+
+
+def original(branch: Branch) -> Branch:
+    """The branch as the parser knows it."""
+    return branch.original if isinstance(branch, Narrowed) else branch
+
+
+class Shapes:
+    def __init__(
+        self,
+        document: Document,
+        strict: bool,
+        skip: Callable[[Part, str], None],
+        spend: Callable[[], None],
+    ) -> None:
+        self.document = document
+        self.strict = strict
+        self.skip = skip
+        """Is told each keyword that is left unenforced."""
+        self.spend = spend
+        self._known: dict[Schema, list[Branch]] = {}
+        self._negations: dict[Schema, Part] = {}
+        self._distinct: dict[int, bool] = {}
+
+    def of(self, schema: Schema) -> list[Branch]:
+        if (shapes := self._known.get(schema)) is None:
+            shapes = self._known[schema] = [s for b in schema.branches for s in self._refine(b, 0)]
+        return shapes
+
+    def _refine(self, branch: Branch, done: int) -> list[Branch]:
+        """Applies the conditions of each part from `done` on."""
+        for at, part in enumerate(branch.parts[done:], done + 1):
+            if not CONDITIONS.isdisjoint(part):
+                shapes = [branch]
+                for keyword in sorted(CONDITIONS.intersection(part)):
+                    try:
+                        applied = [new for old in shapes for new in self._apply(old, part, keyword)]
+                        shapes = _few(applied)
+                    except _Unknown:
+                        self.skip(part, keyword)
+                return [refined for shape in shapes for refined in self._refine(shape, at)]
+        return [branch]
+
+    def _apply(self, shape: Branch, part: Part, keyword: str) -> list[Branch]:
+        argument = part[keyword]
+        if keyword == "not":
+            return self._failing([shape], argument)
+        if keyword == "if":
+            then = self._holding([shape], argument, part.get("then", True))
+            return then + self._holding(self._failing([shape], argument), part.get("else", True))
+        shapes = [shape]
+        if keyword == "oneOf" and isinstance(argument, list) and not self._are_distinct(argument):
+            own = {id(part) for part in shape.parts}
+            chosen = next((at for at, other in enumerate(argument) if id(other) in own), 0)
+            for other in argument[:chosen] + argument[chosen + 1 :]:
+                shapes = self._failing(shapes, other)
+        elif keyword in _DEPENDENCIES and isinstance(argument, dict):
+            for key, demand in argument.items():
+                demand = {"required": demand} if isinstance(demand, list) else demand
+                present = self._holding(shapes, {ONLY_TYPES: OBJECT, "required": [key]}, demand)
+                shapes = _few(self._holding(shapes, {"properties": {key: False}}) + present)
+        return shapes
+
+    def _schema(self, *subschemas: object) -> Schema:
+        return Schema.of(self.document, subschemas)
+
+    def _holding(self, shapes: list[Branch], *subschemas: object) -> list[Branch]:
+        conjunctions = [branch.parts for branch in self._schema(*subschemas).branches]
+        found = (Narrowed(shape, parts) for shape in shapes for parts in conjunctions)
+        return _few([shape for shape in found if self._is_possible(shape)])
+
+    def _is_possible(self, shape: Branch) -> bool:
+        self.spend()
+        required = shape.required if shape.types == OBJECT else ()
+        return bool(shape.types) and all(keywords.member(shape, key).types for key in required)
+
+    def _failing(self, shapes: list[Branch], subschema: object) -> list[Branch]:
+        for other in self._schema(subschema).branches:
+            shapes = _few([rest for shape in shapes for rest in self._less(shape, other)])
+        return shapes
+
+    def _less(self, shape: Branch, other: Branch) -> list[Branch]:
+        self.spend()
+        common = shape.types & other.types
+        if "object" in common and told_apart(shape, other):
+            common -= OBJECT
+        if not common:
+            return [shape]
+        breaches: list[Part]
+        if shape.values is not None:
+            breaches = [{NOT_VALUES: [v for v in shape.values.values() if keywords.fits(other, v)]}]
+        elif not self.strict:
+            raise _Unknown
+        elif other.values is not None and not common & CONTAINER:
+            breaches = [{NOT_VALUES: [v for v in other.values.values() if keywords.fits(other, v)]}]
+        elif other.values is not None:
+            raise _Unknown
+        else:
+            breaches = [{ONLY_TYPES: ALL_TYPES - common}]
+            for kind in (STRING, NUMBER, ARRAY, OBJECT):
+                for breach in self._breaches(shape, other, kind) if kind & common else ():
+                    breaches.append(breach | {ONLY_TYPES: kind & common})
+        # If the other has conditions of its own, some values that fit it here fail it after all.
+        conditional = any(not CONDITIONS.isdisjoint(part) for part in other.parts)
+        rest = [Narrowed(shape, (breach,)) for breach in breaches]
+        rest = [shape for shape in rest if self._is_possible(shape)]
+        if any(keywords.unheld(other)) or (conditional and not (rest and self.strict)):
+            raise _Unknown
+        return list(rest)
+
+    def _breaches(self, shape: Branch, other: Branch, kind: frozenset[str]) -> Iterator[Part]:
+        """Ways in which a value of `shape` breaks `other`."""
+        if kind == NUMBER:
+            for bound, side in zip(keywords.bounds(other), ("Maximum", "Minimum"), strict=True):
+                if bound:
+                    yield {side.lower() if bound.exclusive else "exclusive" + side: bound.value}
+            return
+        what = "Length" if kind == STRING else "Items" if kind == ARRAY else "Properties"
+        least, most = keywords.counts(other, what)
+        if least:
+            yield {"max" + what: least - 1}
+        if most is not None:
+            yield {"min" + what: most + 1}
+
+        if kind == STRING:
+            yield from ({NOT_LANGUAGE: language} for *_, language in keywords.languages(other))
+        elif kind == ARRAY:
+            for index in range(max(keywords.positions(shape), keywords.positions(other)) + 1):
+                if (entry := keywords.item(other, index)).subschemas:
+                    before: list[Any] = [True] * index
+                    yield {"minItems": index + 1, "prefixItems": [*before, self._negation(entry)]}
+        else:
+            yield from ({"properties": {key: False}} for key in other.required)
+            for key in {**shape.properties, **dict.fromkeys(shape.required), **other.properties}:
+                demanded, own = keywords.member(other, key), keywords.member(shape, key)
+                implied = set(map(id, demanded.subschemas)) <= set(map(id, own.subschemas))
+                if _may_have(shape, key) and not implied:
+                    yield {"required": [key], "properties": {key: self._negation(demanded)}}
+
+    def _negation(self, schema: Schema) -> Part:
+        """Always the same object, so that recursion through it closes."""
+        return self._negations.setdefault(schema, {"not": {"allOf": list(schema.subschemas)}})
+
+    def _are_distinct(self, members: list[object]) -> bool:
+        """Whether constants tell all the members apart, which spares comparing each pair."""
+        if id(members) not in self._distinct:
+            branches = [branch for member in members for branch in self._schema(member).branches]
+            objects = branches and all(branch.types == OBJECT for branch in branches)
+            tags = [k for k in branches[0].required if objects] if branches else []
+            self._distinct[id(members)] = _no_value_twice(branches) or any(
+                all(tag in branch.required for branch in branches)
+                and _no_value_twice([t for b in branches for t in keywords.member(b, tag).branches])
+                for tag in tags
+            )
+        return self._distinct[id(members)]
+
+
+def _few(shapes: list[Branch]) -> list[Branch]:
+    if len(shapes) > MAX_SHAPES:
+        raise _Unknown
+    return shapes
+
+
+def _no_value_twice(branches: list[Branch]) -> bool:
+    if any(branch.values is None for branch in branches):
+        return False
+    values = [value for branch in branches for value in branch.values or ()]
+    return len(values) == len(set(values))
+
+
+def _may_have(shape: Branch, key: str) -> bool:
+    return key in shape.properties or key in shape.required or original(shape).open_ended
+
+
+def told_apart(shape: Branch, other: Branch) -> bool:
+    """Whether a required key shows that no object written for `shape` fits `other`."""
+    for key in (*shape.required, *other.required):
+        if not _may_have(shape, key):
+            return True
+        own, demanded = keywords.member(shape, key), keywords.member(other, key)
+        if not any(_overlap(a, b) for a in own.branches for b in demanded.branches):
+            return True
+    return False
+
+
+def _overlap(one: Branch, other: Branch) -> bool:
+    if one.values is None or other.values is None:
+        return not one.types.isdisjoint(other.types)
+    return not one.values.keys().isdisjoint(other.values)

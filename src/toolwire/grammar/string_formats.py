@@ -1,0 +1,61 @@
+"""The values of JSON Schema's `format` that say which strings are valid."""
+
+_HEX = "[0-9A-Fa-f]"
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_YEAR = r"([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_DATE = rf"({_YEAR}-{_DAY}|(\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
+_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_MINUTE}:[0-5]\d(\.\d{{1,9}})?(Z|[+-]{_MINUTE})"
+_SPAN = r"T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S)"
+
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IPV4 = rf"{_OCTET}(\.{_OCTET}){{3}}"
+_GROUP = _HEX + "{1,4}"
+_GROUPS = ["", *(f"{_GROUP}(:{_GROUP}){{0,{more}}}" for more in range(7))]
+_IPV6 = "|".join(
+    [
+        f"{_GROUP}(:{_GROUP}){{7}}|::(ffff:)?{_IPV4}",
+        *(f"({_GROUPS[left]})?::({_GROUPS[7 - left]})?" for left in range(8)),
+    ]
+)
+_LABEL = "[A-Za-z0-9](-*[A-Za-z0-9])*"
+_HOST = rf"{_LABEL}(\.{_LABEL})*"
+_LOCAL = r"[\w!#$%&'*+/=?^`{|}~-]+"
+_EMAIL = rf"{_LOCAL}(\.{_LOCAL})*@{_HOST}"
+
+_PLAIN = rf"[\w.~!$&'()*+,;=-]|%{_HEX}{_HEX}"
+_PATH = f"({_PLAIN}|[:@/])*"
+_QUERY = rf"(\?({_PLAIN}|[:@/?])*)?(#({_PLAIN}|[:@/?])*)?"
+_AUTHORITY = rf"//({_PLAIN})*(:\d*)?(/{_PATH})?"
+_URI = f"[A-Za-z][A-Za-z0-9+.-]{{0,19}}:({_AUTHORITY}|/?(({_PLAIN}|[:@]){_PATH})?){_QUERY}"
+_REFERENCE = f"{_URI}|({_AUTHORITY}|/?(({_PLAIN}|@)+(/{_PATH})?)?){_QUERY}"
+
+PATTERNS = {
+    "date": _DATE,
+    "time": _TIME,
+    "date-time": f"{_DATE}T{_TIME}",
+    "duration": rf"P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)({_SPAN})?|{_SPAN}|\d+W)",
+    "uuid": f"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
+    "ipv4": _IPV4,
+    "ipv6": _IPV6,
+    "hostname": _HOST,
+    "email": _EMAIL,
+    "uri": _URI,
+    "uri-reference": _REFERENCE,
+    "json-pointer": "(/([^~/]|~[01])*)*",
+}
+"""Each must match a whole string."""
+
+UNHELD = frozenset(
+    {
+        "idn-email",
+        "idn-hostname",
+        "iri",
+        "iri-reference",
+        "regex",
+        "relative-json-pointer",
+        "uri-template",
+    }
+)
+"""The specification's other formats. Any further name only describes its string."""

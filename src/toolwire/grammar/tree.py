@@ -1,0 +1,284 @@
+"""The grammar tree: what the builders make and the printers print.
+
+A string is fixed text of the format. What varies (a name, a key, a value, prose) is an `Atom`, a
+`Text` or `Prose`, because llguidance has a lexer that never backtracks: each of those becomes one
+lexeme, which takes in the fixed text that ends it, so that no two lexemes that compete differ in
+where they end.
+
+Build nodes with the functions below. They pass `NOTHING` upwards, so no grammar has a dead end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from msgspec import Struct, structs
+
+
+class _Node(Struct, frozen=True, cache_hash=True):
+    pass
+
+
+class Chars(_Node, frozen=True):
+    """One character of a set, given as sorted, disjoint, inclusive ranges."""
+
+    ranges: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, characters: Iterable[str]) -> Chars:
+        return cls.spanning((ord(char), ord(char)) for char in characters)
+
+    @classmethod
+    def spanning(cls, ranges: Iterable[tuple[int, int]]) -> Chars:
+        merged: list[tuple[int, int]] = []
+        for first, last in sorted(ranges):
+            if merged and first <= merged[-1][1] + 1:
+                merged[-1] = merged[-1][0], max(merged[-1][1], last)
+            elif first <= last:
+                merged.append((first, last))
+        return cls(tuple(merged))
+
+    def __contains__(self, char: str) -> bool:
+        code = ord(char)
+        return any(first <= code <= last for first, last in self.ranges)
+
+    def __bool__(self) -> bool:
+        return bool(self.ranges)
+
+    def __invert__(self) -> Chars:
+        taken = Chars.spanning((*self.ranges, (0xD800, 0xDFFF))).ranges
+        firsts = (0, *(last + 1 for _, last in taken))
+        lasts = (*(first - 1 for first, _ in taken), 0x10FFFF)
+        return Chars.spanning(zip(firsts, lasts, strict=True))
+
+    def __or__(self, other: Chars) -> Chars:
+        return Chars.spanning(self.ranges + other.ranges)
+
+    def __sub__(self, other: Chars) -> Chars:
+        return ~(~self | other)
+
+    def __and__(self, other: Chars) -> Chars:
+        return ~(~self | ~other)
+
+
+class Seq(_Node, frozen=True):
+    parts: tuple[Node, ...]
+
+
+class Alt(_Node, frozen=True):
+    options: tuple[Node, ...]
+
+
+class Rep(_Node, frozen=True):
+    body: Node
+    least: int
+    most: int | None
+
+
+class And(_Node, frozen=True):
+    """Only in the language of a `Text`."""
+
+    parts: tuple[Node, ...]
+
+
+class Not(_Node, frozen=True):
+    """Only in the language of a `Text`."""
+
+    body: Node
+
+
+class Atom(_Node, frozen=True):
+    """A word or number, and the fixed text that ends it."""
+
+    body: Node
+    tail: str = ""
+
+
+class Quoting(_Node, frozen=True):
+    """The inside of a string literal, with backslash escapes."""
+
+    quote: str
+    python: bool = False
+
+
+class Text(_Node, frozen=True):
+    """Any text of a regular language that holds none of `stops`, and the text that ends it."""
+
+    language: Node
+    stops: tuple[str, ...] = ()
+    tail: str = ""
+    quoting: Quoting | None = None
+    longest: int | None = None
+    strict: bool = True
+    """Where a back end cannot count exactly, it allows too little. Otherwise, too much."""
+    followers: str = ""
+    """If known, the characters that can follow the tail. It only saves time."""
+
+
+class Prose(_Node, frozen=True):
+    """Texts without a tail. What follows them in their `Seq` ends them, or else the turn does."""
+
+    body: Node
+    markers: tuple[str, ...] = ()
+    """Markers that may be quoted here."""
+
+
+class Members(_Node, frozen=True):
+    """An object's members in any order: each of `declared` at most once, and any of `extra`."""
+
+    declared: tuple[Node, ...]
+    required: int
+    """A bit for each of `declared`."""
+    extra: Node
+    between: Node
+    least: int
+    most: int | None
+    strict: bool
+    """With too many keys for every order, it keeps fewer orders. Otherwise it lets keys repeat."""
+    budget: int
+    """Rules that it may take in a notation without parameters."""
+    sorted: tuple[int, ...] = ()
+    """An order to keep besides the declared one."""
+
+
+class Rule:
+    """A node that is printed once and referred to by name. Its body may refer to it."""
+
+    __slots__ = ("body",)
+
+    def __init__(self, body: Node = "") -> None:
+        self.body = body
+
+
+Node: TypeAlias = "str | Chars | Seq | Alt | Rep | And | Not | Atom | Text | Prose | Members | Rule"
+
+NOTHING = Alt(())
+ANY = ~Chars(())
+ANYTHING = Rep(ANY, 0, None)
+DIGIT = Chars.of("0123456789")
+SPACE = Chars.of(" \t\r\n")
+
+
+def seq(*parts: Node) -> Node:
+    flat: list[Node] = []
+    for part in parts:
+        if part is NOTHING:
+            return NOTHING
+        for item in part.parts if type(part) is Seq else (part,):
+            if type(item) is str and flat and type(flat[-1]) is str:
+                flat[-1] += item
+            elif item != "":
+                flat.append(item)
+    return Seq(tuple(flat)) if len(flat) > 1 else flat[0] if flat else ""
+
+
+def alt(*options: Node) -> Node:
+    if len(options) == 1:
+        return options[0]
+    flat: list[Node] = []
+    for option in options:
+        flat += option.options if type(option) is Alt else (option,)
+    unique = tuple(dict.fromkeys(flat))
+    return Alt(unique) if len(unique) > 1 else unique[0] if unique else NOTHING
+
+
+def rep(body: Node, least: int = 0, most: int | None = None) -> Node:
+    if most is not None and most < least:
+        return NOTHING
+    if body is NOTHING:
+        return NOTHING if least else ""
+    if most == 0 or body == "":
+        return ""
+    return body if least == most == 1 else Rep(body, least, most)
+
+
+def maybe(*parts: Node) -> Node:
+    return alt("", seq(*parts))
+
+
+def joined(item: Node, between: Node, least: int = 1, most: int | None = None) -> Node:
+    if most == 0:
+        return rep(item, least, most)
+    some = seq(item, rep(seq(between, item), max(least - 1, 0), most and most - 1))
+    return some if least else maybe(some)
+
+
+def one_of(characters: Chars) -> Node:
+    return characters or NOTHING
+
+
+def both(*parts: Node) -> Node:
+    flat: list[Node] = []
+    for part in parts:
+        if part is NOTHING:
+            return NOTHING
+        flat += part.parts if type(part) is And else (part,)
+    unique = tuple(part for part in dict.fromkeys(flat) if part != ANYTHING)
+    return And(unique) if len(unique) > 1 else unique[0] if unique else ANYTHING
+
+
+def complement(body: Node) -> Node:
+    if isinstance(body, Not):
+        return body.body
+    return ANYTHING if body is NOTHING else NOTHING if body == ANYTHING else Not(body)
+
+
+def without(*found: Node) -> Node:
+    """The texts in which none of `found` occurs."""
+    return complement(seq(ANYTHING, alt(*found), ANYTHING))
+
+
+def atom(body: Node, tail: str = "") -> Node:
+    return NOTHING if body is NOTHING else Atom(body, tail)
+
+
+def rule(body: Node) -> Node:
+    return body if body is NOTHING or type(body) is Rule else Rule(body)
+
+
+def any_order(members: Members) -> Node:
+    """`members` without those that cannot be written, and without bounds that always hold."""
+    declared, required = members.declared, members.required
+    if any(member is NOTHING for member in declared):
+        kept = [at for at, member in enumerate(declared) if member is not NOTHING]
+        members = structs.replace(
+            members,
+            declared=tuple(declared[at] for at in kept),
+            required=sum((required >> old & 1) << new for new, old in enumerate(kept)),
+            sorted=tuple(kept.index(at) for at in members.sorted if at in kept),
+        )
+        return (
+            any_order(members) if members.required.bit_count() == required.bit_count() else NOTHING
+        )
+    if not declared:
+        return joined(members.extra, members.between, members.least, members.most)
+    if not members.least and members.most is None:
+        return members
+    fewest, closed = required.bit_count(), members.extra is NOTHING
+    least, most = max(members.least, fewest), members.most
+    if (most is not None and most < least) or (closed and len(declared) < least):
+        return NOTHING
+    implied = most is not None and closed and len(declared) <= most
+    return structs.replace(members, least=least * (least > fewest), most=None if implied else most)
+
+
+def pruned(node: Node, dead: set[Rule]) -> Node:
+    """`node` without the ways through `dead`."""
+    match node:
+        case Seq(parts):
+            return seq(*[pruned(part, dead) for part in parts])
+        case Alt(options):
+            return alt(*[pruned(option, dead) for option in options])
+        case Rep(body, least, most):
+            return rep(pruned(body, dead), least, most)
+        case Members(declared, _, extra):
+            declared = tuple(pruned(member, dead) for member in declared)
+            return any_order(structs.replace(node, declared=declared, extra=pruned(extra, dead)))
+    return NOTHING if node in dead else node
+
+
+def shortest_stops(stops: Iterable[str]) -> tuple[str, ...]:
+    """Those that hold no other, which rule out the same texts."""
+    unique = list(dict.fromkeys(filter(None, stops)))
+    return tuple(stop for stop in unique if sum(other in stop for other in unique) == 1)
