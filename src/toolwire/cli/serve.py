@@ -1,0 +1,107 @@
+"""Serve OpenAI's chat completions over an engine's raw completions, or from a local model."""
+
+import argparse
+import os
+from urllib.parse import urlsplit
+
+import toolwire
+from toolwire.wire import DEFAULT_HOLD, parse_hold
+
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Clients must send TOOLWIRE_API_KEY if it is set. "
+        "TOOLWIRE_ENGINE_API_KEY is sent to the engine."
+    )
+    add = parser.add_argument
+    add("--model", help=f"a Hub id or a folder (default without an engine: {DEFAULT_MODEL})")
+    add(
+        "--backend",
+        choices=("embedded", "vllm", "sglang", "llamacpp"),
+        default="embedded",
+        help="the kind of engine (default: embedded, which runs the model in this process)",
+    )
+    add("--url", help="the engine's address, such as http://127.0.0.1:8080")
+    add("--format", help="the model's tool-call format (default: detected)")
+    add("--chat-template", metavar="FILE", help="a Jinja file to use in place of the model's")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add("--port", type=int, default=8000, help="the port to listen on (default: %(default)s)")
+    add(
+        "--allow-unauthenticated",
+        action="store_true",
+        help="listen beyond loopback although TOOLWIRE_API_KEY is not set",
+    )
+    add(
+        "--hold",
+        default=str(DEFAULT_HOLD),
+        metavar="CHARACTERS",
+        help="stream a call only once it is this long, or 'unlimited' (default: %(default)s)",
+    )
+    add("--no-constrain", action="store_true", help="send the engine no grammar")
+    add(
+        "--timeout",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="give up on an engine that is silent this long (default: %(default)s)",
+    )
+    add("--workers", type=int, default=1, help="processes that serve clients (default: 1)")
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        from toolwire.gateway.guards import is_loopback
+        from toolwire.gateway.server import bind, serve
+        from toolwire.gateway.settings import Settings
+        from toolwire.models import Model
+    except ModuleNotFoundError as error:
+        raise ValueError(
+            f"{error.name} is missing: install the extra 'serve' (toolwire[serve]), "
+            "or 'local' to run a model without an engine"
+        ) from None
+
+    _check(args)
+    api_key = _key("TOOLWIRE_API_KEY")
+    if not (api_key or args.allow_unauthenticated or is_loopback(args.host)):
+        raise ValueError(
+            f"anyone who can reach {args.host!r} could use the model: "
+            "set TOOLWIRE_API_KEY, or pass --allow-unauthenticated"
+        )
+    model, hold = args.model or DEFAULT_MODEL, parse_hold(args.hold)
+    with bind(args.host, args.port) as listener:
+        settings = Settings(
+            model=model,
+            format=args.format or toolwire.detect(Model(model, chat_template=args.chat_template)),
+            backend=args.backend,
+            url=args.url or "",
+            chat_template=args.chat_template,
+            hold=hold,
+            constrain=not args.no_constrain,
+            timeout=args.timeout,
+            api_key=api_key,
+            engine_api_key=_key("TOOLWIRE_ENGINE_API_KEY"),
+        )
+        return serve(settings, listener, args.workers)
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.workers < 1 or not args.timeout > 0 or not 0 <= args.port < 2**16:
+        raise ValueError("--workers and --timeout must be positive, and --port at most 65535")
+    if args.backend == "embedded":
+        if args.url:
+            raise ValueError("--url needs --backend, to say what kind of engine is there")
+        if args.workers > 1:
+            raise ValueError("--workers needs an engine: each worker would load the model again")
+        return
+    if not (args.url and args.model):
+        raise ValueError(f"--backend {args.backend} needs --url and --model")
+    url = urlsplit(args.url)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("--url must look like http://HOST:PORT")
+
+
+def _key(variable: str) -> str | None:
+    """A key read from a file of secrets often ends with a newline."""
+    return os.environ.get(variable, "").strip() or None

@@ -1,0 +1,77 @@
+"""What the gateway asks of a back end."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from toolwire.events import Finish
+from toolwire.gateway.request import Sampling
+from toolwire.gateway.settings import Settings
+from toolwire.models import AddedToken, Model
+
+
+class Grammar(Protocol):
+    def structural_tag(self) -> dict[str, Any]: ...
+    def lark(self, special_tokens: Mapping[str, int]) -> str: ...
+    def gbnf(self) -> str: ...
+
+
+class Engine(Struct, frozen=True):
+    model: str  # The engine's own name for it.
+    context_length: int
+
+
+class Generation(Struct, frozen=True, kw_only=True):
+    model: str
+    prompt: list[int]
+    max_tokens: int
+    sampling: Sampling
+    end_ids: list[int]
+    marker_tokens: dict[str, AddedToken]  # Added tokens that the parser has to see.
+    count_tokens: bool  # Whether `Outcome.tokens` has to be exact even after an abort.
+
+
+class Outcome(Struct):
+    """Filled in as a generation runs."""
+
+    finish: Finish | None = None
+    tokens: int = 0
+    cached_tokens: int | None = None
+
+
+class Backend(ABC):
+    """Every failure of the engine is raised as an `ApiError`."""
+
+    constraint_advice = ""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @classmethod
+    @abstractmethod
+    def encode(cls, generation: Generation, grammar: Grammar | None) -> Any:
+        """The JSON payload for `generate`. This runs in a planner's process."""
+
+    @abstractmethod
+    async def describe(self) -> Engine:
+        """Cheap after the first success."""
+
+    @abstractmethod
+    def generate(self, payload: bytes, outcome: Outcome) -> AsyncGenerator[str, None]:
+        """Yield text, and end only with `outcome.finish` set. Closing this is an abort."""
+
+    async def tokenize(self, text: str) -> list[int] | None:
+        """The engine's own ids for a text, if it will tell."""
+        return None
+
+    async def configured_context_length(self) -> int:
+        """What the model's config says, for an engine that does not."""
+        config = await asyncio.to_thread(lambda: Model(self.settings.model).config)
+        text_config = config.get("text_config") or config
+        return int(text_config.get("max_position_embeddings") or config.get("n_positions") or 8192)
+
+    @abstractmethod
+    async def aclose(self) -> None: ...

@@ -1,0 +1,136 @@
+"""vLLM and SGLang, through `/v1/completions`."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from toolwire.events import Finish
+from toolwire.gateway.backends.base import Engine, Generation, Grammar, Outcome
+from toolwire.gateway.backends.remote import RemoteBackend
+from toolwire.gateway.errors import ApiError
+
+_FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length", "repetition": "length"}
+
+
+class _Choice(Struct, gc=False):
+    text: str = ""
+    finish_reason: str | None = None
+
+
+class _PromptDetails(Struct, gc=False):
+    cached_tokens: int | None = None
+
+
+class _Usage(Struct, gc=False):
+    completion_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+
+
+class _Event(Struct, gc=False):
+    choices: tuple[_Choice, ...] | None = None  # None in an error.
+    usage: _Usage | None = None
+
+
+class _Card(Struct):
+    id: str
+    root: str | None = None
+    max_model_len: int | None = None
+
+
+class _Cards(Struct):
+    data: list[_Card]
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class _Completions(RemoteBackend):
+    path = "/v1/completions"
+
+    @staticmethod
+    def shared_fields(generation: Generation) -> dict[str, Any]:
+        sampling = msgspec.structs.asdict(generation.sampling)
+        return {
+            "model": generation.model,
+            "prompt": generation.prompt,
+            "max_tokens": generation.max_tokens,
+            **{name: value for name, value in sampling.items() if value is not None},
+            "top_k": generation.sampling.top_k or -1,
+            "stop_token_ids": generation.end_ids,
+            "skip_special_tokens": False,
+            "stream": True,
+            "stream_options": {
+                "include_usage": True,
+                "continuous_usage_stats": generation.count_tokens,
+            },
+        }
+
+    async def discover(self) -> Engine:
+        cards = (await self.fetch("/v1/models", _Cards)).data
+        if not cards:
+            raise ApiError(503, "engine_overloaded", "the engine lists no model")
+        wanted = self.settings.model
+        card = max(cards, key=lambda card: (card.id == wanted, card.root == wanted))
+        return Engine(card.id, card.max_model_len or await self.configured_context_length())
+
+    async def tokenize(self, text: str) -> list[int] | None:
+        model = (await self.describe()).model
+        return await self.fetch_tokens(
+            {"model": model, "prompt": text, "add_special_tokens": False}
+        )
+
+    def read_event(self, data: bytes, outcome: Outcome) -> str:
+        event = _decode_event(data)
+        if event.choices is None:
+            raise self.failure(200, msgspec.json.decode(data))
+        text = ""
+        if event.choices:
+            choice = event.choices[0]
+            text = choice.text
+            outcome.tokens += 1
+            if choice.finish_reason is not None:
+                outcome.finish = _FINISHES.get(choice.finish_reason)
+                if outcome.finish is None:
+                    raise ApiError(503, "engine_aborted", "the engine aborted the generation")
+        if usage := event.usage:
+            outcome.tokens = usage.completion_tokens or 0
+            if usage.prompt_tokens_details:
+                outcome.cached_tokens = usage.prompt_tokens_details.cached_tokens
+        return text
+
+
+class Vllm(_Completions):
+    constraint_advice = "vLLM does so when it is started with --reasoning-parser. "
+
+    @classmethod
+    def encode(cls, generation: Generation, grammar: Grammar | None) -> dict[str, Any]:
+        fields = cls.shared_fields(generation) | {"spaces_between_special_tokens": False}
+        if grammar is not None:
+            tag = msgspec.json.encode(grammar.structural_tag()).decode()
+            fields["structured_outputs"] = {"structural_tag": tag}
+        return fields
+
+
+class _ServerInfo(Struct):
+    max_req_input_len: int
+
+
+class Sglang(_Completions):
+    constraint_advice = "SGLang needs its default --grammar-backend, xgrammar. "
+    # What speculative decoding may keep for itself.
+    _RESERVED_TOKENS = 64
+
+    @classmethod
+    def encode(cls, generation: Generation, grammar: Grammar | None) -> dict[str, Any]:
+        fields = cls.shared_fields(generation)
+        if grammar is not None:
+            fields["response_format"] = grammar.structural_tag()
+        return fields
+
+    async def discover(self) -> Engine:
+        """SGLang refuses a `max_tokens` past its real room, which can be less than it lists."""
+        listed = await super().discover()
+        if info := await self.fetch_if_offered("/server_info", _ServerInfo):
+            return Engine(listed.model, info.max_req_input_len)
+        return Engine(listed.model, listed.context_length - self._RESERVED_TOKENS)

@@ -1,0 +1,133 @@
+"""Decoding with transformers, under llguidance's masks."""
+
+import codecs
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import llguidance
+import llguidance.hf
+import torch
+import transformers
+
+from toolwire.gateway.backends.base import Generation, Outcome
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.request import Sampling
+
+# A long prompt is read in steps of this many tokens, between which other generations get theirs.
+_PREFILL_TOKENS = 128
+
+
+class LocalModel:
+    def __init__(self, name: str) -> None:
+        source = Path(name).expanduser() if name.startswith("~") else name
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._model = transformers.AutoModelForCausalLM.from_pretrained(
+            source,
+            dtype="auto" if device == "cuda" else torch.float32,  # bfloat16 is slow on a CPU.
+            trust_remote_code=False,
+        ).to(device)
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+            source, trust_remote_code=False
+        )
+        config = self._model.config.get_text_config()
+        self._size = max(config.vocab_size, len(self._tokenizer))
+        # Recurrent layers cannot be relied on to take a prompt in parts.
+        layers = getattr(config, "layer_types", None) or ()
+        self._reads_in_steps = not any(
+            word in layer for layer in layers for word in ("mamba", "linear", "conv")
+        )
+        self._vocabulary = functools.cache(self._load_vocabulary)
+
+    def mask(self, lark: str | None, end_ids: list[int]) -> llguidance.LLMatcher | None:
+        vocabulary = self._vocabulary(*end_ids)
+        if lark is None:
+            return None
+        matcher = llguidance.LLMatcher(vocabulary, lark, log_level=0)
+        if matcher.is_error():
+            raise ApiError(400, "invalid_schema", f"the grammar is refused: {matcher.get_error()}")
+        return matcher
+
+    def steps(
+        self, generation: Generation, mask: llguidance.LLMatcher | None, outcome: Outcome
+    ) -> Iterator[str | None]:
+        """One pass of the model a step: None while it reads the prompt, then each token's text."""
+        prompt, cache = generation.prompt, None
+        size = _PREFILL_TOKENS if self._reads_in_steps else len(prompt)
+        for start in range(0, len(prompt), size):
+            logits, cache = self._forward(prompt[start : start + size], cache)
+            yield None
+        sampler = _Sampler(generation.sampling, prompt, len(logits))
+        vocabulary = self._vocabulary(*generation.end_ids)
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        while True:
+            token = sampler.sample(logits, _allowed(mask, len(logits)))
+            outcome.tokens += 1
+            if token in generation.end_ids:
+                outcome.finish = "stop"
+                yield ""
+                return
+            if mask is not None:
+                mask.consume_token(token)
+            if outcome.tokens == generation.max_tokens:
+                outcome.finish = "length"
+            yield decoder.decode(vocabulary.decode_bytes([token]))
+            logits, cache = self._forward([token], cache)
+
+    def _forward(self, ids: list[int], cache: Any) -> tuple[Any, Any]:
+        with torch.no_grad():
+            tokens = torch.tensor([ids], device=self._model.device)
+            output = self._model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+        return output.logits[0, -1].float().cpu(), output.cache
+
+    def _load_vocabulary(self, *end_ids: int) -> llguidance.LLTokenizer:
+        return llguidance.hf.from_tokenizer(self._tokenizer, self._size, list(end_ids) or None)
+
+
+def _allowed(mask: llguidance.LLMatcher | None, size: int) -> Any:
+    if mask is None:
+        return None
+    allowed = torch.frombuffer(bytearray(mask.compute_logit_bias()), dtype=torch.uint8)
+    if mask.is_error():  # Its mask would now force an end of turn, which looks complete.
+        raise ApiError(500, "grammar_failed", "the grammar passed one of llguidance's limits")
+    return allowed[:size].bool()
+
+
+class _Sampler:
+    """The penalties and filters mean what they do in vLLM."""
+
+    def __init__(self, sampling: Sampling, prompt: list[int], size: int) -> None:
+        self._sampling = sampling
+        self._random = torch.Generator()
+        self._random.manual_seed(self._random.seed() if sampling.seed is None else sampling.seed)
+        self._seen = torch.zeros(size, dtype=torch.bool)
+        self._seen[prompt] = True
+        self._written = torch.zeros(size)
+        self._bias = torch.zeros(size)
+        for token, bias in (sampling.logit_bias or {}).items():
+            self._bias[token] = bias
+
+    def sample(self, logits: Any, allowed: Any) -> int:
+        sampling = self._sampling
+        logits = logits + self._bias
+        penalty = sampling.repetition_penalty
+        penalised = torch.where(logits > 0, logits / penalty, logits * penalty)
+        logits = torch.where(self._seen, penalised, logits)
+        logits -= sampling.frequency_penalty * self._written
+        logits -= sampling.presence_penalty * (self._written > 0)
+        if allowed is not None:
+            logits[~allowed] = -torch.inf
+        token = int(logits.argmax()) if sampling.temperature < 1e-5 else self._draw(logits)
+        self._seen[token] = True
+        self._written[token] += 1
+        return token
+
+    def _draw(self, logits: Any) -> int:
+        sampling = self._sampling
+        count = min(sampling.top_k, len(logits)) if sampling.top_k > 0 else len(logits)
+        logits, tokens = logits.topk(count)
+        weights = (logits / sampling.temperature).softmax(0)
+        weights[weights < sampling.min_p * weights[0]] = 0
+        weights[weights.cumsum(0) - weights >= sampling.top_p * weights.sum()] = 0
+        return int(tokens[torch.multinomial(weights, 1, generator=self._random)])

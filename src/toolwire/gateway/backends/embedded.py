@@ -1,0 +1,67 @@
+"""A model in the gateway's own process. Only `decoding` imports torch."""
+
+import asyncio
+import importlib.util
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+from msgspec import Struct
+
+from toolwire.gateway.backends.base import Backend, Engine, Generation, Grammar, Outcome
+from toolwire.gateway.settings import Settings
+
+# Each has a cache of its own, so this bounds memory. Further requests wait their turn.
+_RUNNING = 4
+
+
+class _Job(Struct):
+    generation: Generation
+    lark: str | None
+
+
+class Embedded(Backend):
+    """Generations take steps in turn on one thread, and one that nobody reads takes none."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        if not all(map(importlib.util.find_spec, ("torch", "transformers", "llguidance"))):
+            raise ValueError(
+                "running a model in the gateway needs the extra 'local' (toolwire[local]); "
+                "to use an engine, give --backend and --url"
+            )
+        from toolwire.gateway.backends.decoding import LocalModel
+
+        self._model = LocalModel(settings.model)
+        self._thread = ThreadPoolExecutor(1)
+        self._running = asyncio.Semaphore(_RUNNING)
+        self._engine: Engine | None = None
+
+    @classmethod
+    def encode(cls, generation: Generation, grammar: Grammar | None) -> _Job:
+        # llguidance takes any added token in angle brackets for a special one.
+        special = {
+            text: token.id
+            for text, token in generation.marker_tokens.items()
+            if token.special or (text.startswith("<") and text.endswith(">"))
+        }
+        return _Job(generation, grammar.lark(special) if grammar else None)
+
+    async def describe(self) -> Engine:
+        if self._engine is None:
+            self._engine = Engine(self.settings.model, await self.configured_context_length())
+        return self._engine
+
+    async def generate(self, payload: bytes, outcome: Outcome) -> AsyncGenerator[str, None]:
+        job = msgspec.json.decode(payload, type=_Job)
+        loop = asyncio.get_running_loop()
+        async with self._running:
+            mask = await asyncio.to_thread(self._model.mask, job.lark, job.generation.end_ids)
+            steps = self._model.steps(job.generation, mask, outcome)
+            while outcome.finish is None:
+                text = await loop.run_in_executor(self._thread, next, steps)
+                if text is not None:
+                    yield text
+
+    async def aclose(self) -> None:
+        self._thread.shutdown()

@@ -1,0 +1,36 @@
+"""The one exception that a client gets to see."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class ApiError(Exception):
+    """`message` may quote the request, so it goes to the client and never to the log."""
+
+    status: int
+    code: str
+    message: str
+    param: str | None = None
+    retry_after: str | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ApiError, (self.status, self.code, self.message, self.param, self.retry_after)
+
+    def body(self) -> dict[str, Any]:
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        if self.status == 429:
+            kind = "rate_limit_error"
+        error = {"message": self.message, "type": kind, "param": self.param, "code": self.code}
+        return {"error": error}
+
+
+def invalid(message: str, param: str | None = None) -> ApiError:
+    return ApiError(400, "invalid_value", message, param)
+
+
+def unsupported(message: str, param: str) -> ApiError:
+    return ApiError(400, "unsupported_parameter", message, param)

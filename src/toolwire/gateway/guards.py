@@ -1,0 +1,60 @@
+"""What stands before every route: the key, and errors in OpenAI's shape."""
+
+import ipaddress
+import logging
+import secrets
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from toolwire.gateway.errors import ApiError
+
+log = logging.getLogger(__name__)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def as_api_error(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, web.HTTPException):
+        return ApiError(error.status, error.reason.lower().replace(" ", "_"), error.reason)
+    log.error("a request failed unexpectedly", exc_info=error)
+    return ApiError(500, "internal_error", "the gateway failed; its log says where")
+
+
+def guard(api_key: str | None) -> Middleware:
+    @web.middleware
+    async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if api_key is None:
+                _refuse_web_pages(request)
+            elif request.path != "/health":
+                _check_key(request, api_key)
+            return await handler(request)
+        except Exception as exception:
+            error = as_api_error(exception)
+            headers = {"Retry-After": error.retry_after} if error.retry_after else None
+            return web.json_response(error.body(), status=error.status, headers=headers)
+
+    return middleware
+
+
+def _check_key(request: web.Request, api_key: str) -> None:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    matches = secrets.compare_digest(given.encode(errors="surrogateescape"), api_key.encode())
+    if scheme.lower() != "bearer" or not matches:
+        raise ApiError(401, "invalid_api_key", "the API key is missing or wrong")
+
+
+def _refuse_web_pages(request: web.Request) -> None:
+    """Any site that the user visits can make their browser post to a port on loopback."""
+    origin = request.headers.get("Origin", "")
+    if origin.startswith(("http", "null")) and not is_loopback(urlsplit(origin).hostname or ""):
+        raise ApiError(403, "origin_refused", "requests from web pages need TOOLWIRE_API_KEY set")

@@ -1,0 +1,44 @@
+"""Prometheus metrics. None is touched per token, and no label holds a user's text."""
+
+import os
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+# Workers that are started with this set keep their counts in files in that folder.
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"toolwire_{name}", meaning, labels, registry=registry)
+
+        def seconds(name: str, meaning: str) -> Histogram:
+            return Histogram(
+                f"toolwire_{name}_seconds", meaning, buckets=_SECONDS, registry=registry
+            )
+
+        self.requests = counter("requests", "Chat requests, by how they ended.", "outcome")
+        self.calls = counter("tool_calls", "Tool calls sent to clients.")
+        self.notes = counter("notes", "The parser's notes on what models wrote.", "kind")
+        self.loops = counter("loops_stopped", "Generations aborted because they looped.")
+        self.tokens = counter("tokens", "Tokens in prompts and completions.", "part")
+        self.first_token = seconds("first_token", "From a request to the engine's first token.")
+        self.duration = seconds("request", "From a request to its end.")
+        self.open = Gauge(
+            "toolwire_open_requests",
+            "Chat requests in progress.",
+            registry=registry,
+            multiprocess_mode="livesum",
+        )
+
+    def expose(self) -> bytes:
+        registry = self._registry
+        if SHARED_FOLDER_VARIABLE in os.environ:
+            registry = CollectorRegistry()
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return generate_latest(registry)

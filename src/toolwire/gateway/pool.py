@@ -1,0 +1,110 @@
+"""Runs the planner in other processes, so that no prompt or schema can stall the event loop.
+
+Threads would not do: rendering and building a grammar are Python, and hold the interpreter's lock.
+"""
+
+import asyncio
+import contextlib
+import faulthandler
+import functools
+import logging
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from toolwire.gateway.backends.base import Engine
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.planner import Plan, Planner
+from toolwire.gateway.processes import end_with_parent
+from toolwire.gateway.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_PROCESSES = 2
+# Bodies of this size take turns, which leaves a process free for ordinary requests.
+_LARGE_BYTES = 256 * 2**10
+_DEADLINE_SECONDS = 120
+
+
+class PlannerPool:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._large = asyncio.Semaphore(_PROCESSES - 1)
+        self._idle: asyncio.Queue[ProcessPoolExecutor] = asyncio.Queue()
+        for _ in range(_PROCESSES):
+            self._idle.put_nowait(self._new_process())
+
+    async def start(self) -> None:
+        """Load the model's files in every process, and raise what is wrong with them."""
+        for result in await asyncio.gather(
+            *(self.decode([]) for _ in range(_PROCESSES)), return_exceptions=True
+        ):
+            if isinstance(result, BaseException):
+                raise result
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get_nowait().shutdown()
+
+    async def plan(self, body: bytes, engine: Engine) -> Plan:
+        async with self._large if len(body) > _LARGE_BYTES else contextlib.nullcontext():
+            plan: Plan = await self._run("plan", body, engine)
+        return plan
+
+    async def probe(self, *arguments: Any) -> bytes:
+        return bytes(await self._run("probe", *arguments))
+
+    async def decode(self, ids: list[int]) -> str:
+        return str(await self._run("decode", ids))
+
+    async def _run(self, method: str, *arguments: Any) -> Any:
+        # A process that died while idle is only found out by using it, so each gets its chance.
+        for _ in range(_PROCESSES + 1):
+            process = await self._idle.get()
+            try:
+                work = process.submit(_call, method, *arguments)
+            except BrokenProcessPool:
+                self._idle.put_nowait(self._new_process())
+                continue
+            result = asyncio.wrap_future(work)
+            try:
+                return await asyncio.shield(result)
+            except BrokenProcessPool:
+                break
+            finally:
+                # The process stays busy even if the client has gone.
+                await asyncio.gather(result, return_exceptions=True)
+                self._idle.put_nowait(process)
+        log.error("a process died while it prepared a request")
+        raise ApiError(503, "preparation_failed", "preparing the request ran out of time or memory")
+
+    def _new_process(self) -> ProcessPoolExecutor:
+        spawn = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(1, spawn, _set_up_process, (self._settings,))
+
+
+_planner: Callable[[], Planner]
+
+
+def _set_up_process(settings: Settings) -> None:
+    # Loaded by the first call, since an error raised here would not reach the gateway.
+    global _planner
+    _planner = functools.cache(lambda: Planner(settings))
+    # A signal to the whole process group must leave the gateway able to finish its requests.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    end_with_parent()
+
+
+def _call(method: str, *arguments: Any) -> Any:
+    planner = _planner()
+    faulthandler.dump_traceback_later(_DEADLINE_SECONDS, exit=True)
+    try:
+        return getattr(planner, method)(*arguments)
+    finally:
+        faulthandler.cancel_dump_traceback_later()

@@ -1,0 +1,132 @@
+"""Encodes a prompt whose control tokens have been told apart from its text."""
+
+import ast
+import base64
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import tiktoken
+import tokenizers
+
+from toolwire.models import Model
+
+
+class Vocabulary(Protocol):
+    control_tokens: set[str]
+    longest_token: int
+    size: int
+
+    def encode(self, parts: Sequence[str]) -> list[int]:
+        """`parts` are plain text and control tokens in turn."""
+
+    def decode(self, ids: list[int]) -> str:
+        """The text of ordinary tokens. An unknown id has none."""
+
+
+def load_vocabulary(model: Model, markup: str) -> Vocabulary:
+    """`markup` is all that the template and the format can write."""
+    if path := model.file("tokenizer.json"):
+        return _Tokenizers(model, path, markup)
+    if (ranks := model.file("tiktoken.model")) and (code := model.file("tokenization_kimi.py")):
+        return _Tiktoken(model, ranks, code)
+    raise ValueError(f"{model.name} has no tokenizer.json, which the gateway needs")
+
+
+def _is_control(token: str, markup: str) -> bool:
+    """For a token that is not flagged special. Added words and runs of spaces are ordinary text."""
+    if re.fullmatch(r"<[|｜].*>|<.*[|｜]>", token):
+        return True
+    return token in markup and bool(re.search(r"[^\W_]", token) and re.search(r"[^\w\s]", token))
+
+
+class _Tokenizers:
+    """The model's own tokenizer, but with its control tokens under names that nobody can guess.
+
+    The whole prompt is still encoded in one pass, so whatever the tokenizer does next to a control
+    token (strip spaces, add one) it does here too.
+    """
+
+    def __init__(self, model: Model, path: Path, markup: str) -> None:
+        added = model.added_tokens
+        spec = json.loads(path.read_bytes())
+        flags = {
+            token["content"]: {
+                f: token[f] for f in ("single_word", "lstrip", "rstrip", "normalized")
+            }
+            for token in spec["added_tokens"]
+        }
+        bare = spec | {"added_tokens": [], "truncation": None, "padding": None}
+        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(bare))
+        self._tokenizer = tokenizer
+        self.control_tokens = {t for t in added if added[t].special or _is_control(t, markup)}
+        self.longest_token = max(map(len, [*tokenizer.get_vocab(), *added]))
+        self.size = max([tokenizer.get_vocab_size(), *(token.id + 1 for token in added.values())])
+
+        # Some vocabularies can also reach a control token from its letters. Spell it out instead.
+        unknown = spec["model"].get("unk_token"), spec["model"].get("unk_id")
+        self._real_ids = {
+            id: [piece.id for letter in text for piece in tokenizer.model.tokenize(letter)]
+            for text in self.control_tokens
+            if (id := tokenizer.token_to_id(text)) is not None and not {text, id} & {*unknown}
+        }
+        secret = secrets.token_hex(12)
+        self._aliases = {text: f"<{secret}{added[text].id}>" for text in self.control_tokens}
+        names = {text: self._aliases.get(text, text) for text in added}
+        tokenizer.add_tokens(
+            [
+                tokenizers.AddedToken(name, **flags.get(text, {"normalized": False}))
+                for text, name in names.items()
+            ]
+        )
+        own_ids = tokenizer.get_vocab()
+        self._real_ids |= {own_ids[names[text]]: [added[text].id] for text in added}
+
+    def encode(self, parts: Sequence[str]) -> list[int]:
+        text = "".join(self._aliases[part] if i % 2 else part for i, part in enumerate(parts))
+        [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
+        return [real for id in encoding.ids for real in self._real_ids.get(id, (id,))]
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids))
+
+
+class _Tiktoken:
+    """Kimi's tokenizer: a table of ranks, and a pattern that is read from its code, never run."""
+
+    _SLICE = 400_000  # Where the model's own tokenizer cuts a text, to spare tiktoken's stack.
+
+    def __init__(self, model: Model, ranks_path: Path, code_path: Path) -> None:
+        rows = map(bytes.split, ranks_path.read_bytes().splitlines())
+        ranks = {base64.b64decode(token): int(rank) for token, rank in filter(None, rows)}
+        self._encoding = tiktoken.Encoding(
+            model.name, pat_str=_read_pattern(code_path), mergeable_ranks=ranks, special_tokens={}
+        )
+        self.control_tokens = set(model.added_tokens)
+        self._added = model.added_tokens
+        self.longest_token = max(*map(len, ranks), *map(len, self._added))
+        self.size = max([len(ranks), *(token.id + 1 for token in self._added.values())])
+
+    def encode(self, parts: Sequence[str]) -> list[int]:
+        ids = []
+        for i, part in enumerate(parts):
+            if i % 2:
+                ids.append(self._added[part].id)
+                continue
+            for start in range(0, len(part), self._SLICE):
+                ids += self._encoding.encode_ordinary(part[start : start + self._SLICE])
+        return ids
+
+    def decode(self, ids: list[int]) -> str:
+        return self._encoding.decode([id for id in ids if id < self._encoding.n_vocab])
+
+
+def _read_pattern(path: Path) -> str:
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        match node:
+            case ast.Assign([ast.Name("pat_str")], ast.Call(ast.Attribute(_, "join"), [branches])):
+                return "|".join(ast.literal_eval(branches))
+    raise ValueError(f"{path} does not set pat_str to a joined list of patterns")

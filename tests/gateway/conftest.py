@@ -1,0 +1,51 @@
+import contextlib
+import functools
+
+import pytest
+
+from . import running, tiny
+from .engine import Engine
+
+
+@pytest.fixture(scope="session")
+def serve(tmp_path_factory):
+    model = tiny.write_model(tmp_path_factory.mktemp("model"))
+
+    def start(engine, *flags, env=None):
+        source = ["--model", model, "--backend", engine.dialect, "--url", engine.url]
+        return running.serve(*source, "--format", "hermes", *flags, env=env)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def pair(serve):
+    """An engine and its gateway for each dialect, shared by the tests that leave them running."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(dialect):
+            engine = stack.enter_context(contextlib.closing(Engine(dialect)))
+            return engine, stack.enter_context(serve(engine))
+
+        yield start
+
+
+@pytest.fixture
+def dialect():
+    return "vllm"
+
+
+@pytest.fixture
+def engine(pair, dialect):
+    return pair(dialect)[0]
+
+
+@pytest.fixture
+def gateway(pair, dialect):
+    return pair(dialect)[1]
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def stream(request):
+    return request.param

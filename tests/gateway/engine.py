@@ -1,0 +1,153 @@
+"""A scripted engine on loopback, which speaks as vLLM, SGLang or llama.cpp does."""
+
+import asyncio
+import json
+import re
+import threading
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from . import tiny
+
+CONTEXT = 1_000_000
+
+
+@dataclass
+class Script:
+    """`steps` are texts, raw bytes, or events to wait for. Put `cue` in the prompt."""
+
+    steps: Iterable
+    end: str = "stop"  # A finish reason, "close" (with none) or "die".
+    status: int = 200
+    cue: str = field(default_factory=lambda: f"cue-{uuid.uuid4().hex}")
+    request: dict | None = None
+    headers: dict | None = None
+    prompt: str = ""
+    sent: int = 0
+    started: threading.Event = field(default_factory=threading.Event)
+    aborted: threading.Event = field(default_factory=threading.Event)
+
+
+class Engine:
+    def __init__(self, dialect="vllm", *, obeys=True, id_shift=0):
+        self.dialect, self._obeys, self._id_shift = dialect, obeys, id_shift
+        self._tokenizer = tiny.tokenizer()
+        self._scripts = {}
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._port = 0
+        self.start()
+        self.url = f"http://127.0.0.1:{self._port}"
+
+    def script(self, steps, **options):
+        if isinstance(steps, str):
+            steps = re.findall(r".{1,3}", steps, re.DOTALL)
+        script = Script(steps, **options)
+        self._scripts[script.cue] = script
+        return script
+
+    def start(self):
+        app = web.Application(client_max_size=2**28)
+        app.router.add_post("/tokenize", self._tokenize)
+        if self.dialect == "llamacpp":
+            app.router.add_post("/completion", self._complete)
+            app.router.add_get("/props", _answer(default_generation_settings={"n_ctx": CONTEXT}))
+        else:
+            app.router.add_post("/v1/completions", self._complete)
+            app.router.add_get(
+                "/v1/models", _answer(data=[{"id": "own", "max_model_len": CONTEXT}])
+            )
+        if self.dialect == "sglang":
+            app.router.add_get("/server_info", _answer(max_req_input_len=CONTEXT - 6))
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
+
+        async def listen():
+            await self._runner.setup()
+            await web.TCPSite(self._runner, "127.0.0.1", self._port).start()
+            self._port = self._runner.addresses[0][1]
+
+        asyncio.run_coroutine_threadsafe(listen(), self._loop).result()
+
+    def close(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+
+    async def _tokenize(self, request):
+        body = await request.json()
+        ids = self._tokenizer.encode(
+            body["content" if self.dialect == "llamacpp" else "prompt"]
+        ).ids
+        return web.json_response({"tokens": [id + self._id_shift for id in ids]})
+
+    async def _complete(self, request):
+        body = await request.json()
+        prompt = self._tokenizer.decode(body["prompt"], skip_special_tokens=False)
+        cues = re.findall(r"cue-[0-9a-f]{32}", prompt)
+        script = self._scripts[cues[-1]] if cues else Script([self._forced_word(body) or "Hello."])
+        script.request, script.headers, script.prompt = body, dict(request.headers), prompt
+        script.started.set()
+        if script.status != 200:
+            error = {"message": "scripted fault", "code": script.status}
+            flat = self.dialect == "sglang"
+            answer = {"object": "error", **error} if flat else {"error": error}
+            return web.json_response(answer, status=script.status, headers={"Retry-After": "7"})
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        try:
+            await self._perform(script, response)
+        except (asyncio.CancelledError, ConnectionError):
+            script.aborted.set()
+        if script.end == "die" and request.transport:
+            request.transport.abort()
+        return response
+
+    async def _perform(self, script, response):
+        for step in script.steps:
+            if isinstance(step, threading.Event):
+                while not step.is_set():
+                    await asyncio.sleep(0.005)
+                continue
+            script.sent += 1
+            await response.write(step if isinstance(step, bytes) else self.event(step))
+            await asyncio.sleep(0)
+        if script.end in ("close", "die"):
+            return
+        if self.dialect == "llamacpp":
+            kind = {"stop": "eos", "length": "limit"}[script.end]
+            last = {"content": "", "stop": True, "stop_type": kind, "tokens_predicted": script.sent}
+            await response.write(_event(last))
+        else:
+            usage = {"choices": [], "usage": {"completion_tokens": script.sent}}
+            await response.write(self.event("", script.end) + _event(usage) + b"data: [DONE]\n\n")
+
+    def event(self, text, finish=None):
+        if self.dialect == "llamacpp":
+            return _event({"content": text, "stop": False})
+        return _event({"choices": [{"index": 0, "text": text, "finish_reason": finish}]})
+
+    def constraint(self, body):
+        """Like the real engines, this one reads its own field and ignores the others'."""
+        if self.dialect == "vllm":
+            return json.loads(body.get("structured_outputs", {}).get("structural_tag", "null"))
+        return body.get("response_format" if self.dialect == "sglang" else "grammar")
+
+    def _forced_word(self, body):
+        constraint = self.constraint(body)
+        if not (constraint and self._obeys):
+            return None
+        if self.dialect == "llamacpp":
+            return constraint.removeprefix("root ::= ").strip('"')
+        return constraint["format"].get("value")
+
+
+def _event(data):
+    return f"data: {json.dumps(data, ensure_ascii=False)}\n\n".encode()
+
+
+def _answer(**body):
+    async def handler(request):
+        return web.json_response(body)
+
+    return handler

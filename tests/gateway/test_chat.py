@@ -1,0 +1,201 @@
+"""What a client gets when all goes well."""
+
+import json
+import socket
+
+import pytest
+
+from toolwire.events import Content, Reasoning
+from toolwire.gateway.bodies import Completion
+from toolwire.wire import CallDelta, Pulse, to_delta
+
+from .engine import CONTEXT
+from .running import calls_of
+from .tiny import call, tokenizer, tool
+
+every_dialect = pytest.mark.parametrize("dialect", ["vllm", "sglang", "llamacpp"])
+
+
+@every_dialect
+def test_reasoning_content_calls_and_usage(engine, gateway, stream):
+    script = engine.script(f"<think>\nHm ☕\n</think>\n\nSure.\n{call(city='Oslo')}\n{call()}")
+    message, reason, usage = gateway.ask(script.cue, stream, tools=[tool()])
+    assert message["reasoning"] == message["reasoning_content"] == "Hm ☕"
+    assert (message["role"], message["content"], reason) == ("assistant", "Sure.", "tool_calls")
+    assert calls_of(message) == [("weather", {"city": "Oslo"}), ("weather", {})]
+    assert len({call["id"] for call in message["tool_calls"]}) == 2
+    assert usage.prompt_tokens == len(script.request["prompt"])
+    assert usage.completion_tokens == script.sent
+    assert "weather" in json.dumps(engine.constraint(script.request))
+
+
+@every_dialect
+def test_a_cut_call_is_not_sent(engine, gateway, stream):
+    script = engine.script(call(city="Oslo") + "\n" + call(city="Bergen")[:-18], end="length")
+    message, reason, _ = gateway.ask(script.cue, stream, tools=[tool()])
+    assert (calls_of(message), reason) == ([("weather", {"city": "Oslo"})], "length")
+    assert "content" not in message
+
+
+def test_a_long_cut_call_streams_unclosed_and_can_be_sent_back(engine, gateway):
+    script = engine.script(call(city="x" * 2000)[:-100], end="length")
+    message, reason, _ = gateway.ask(script.cue, True, tools=[tool()])
+    [cut] = message["tool_calls"]
+    assert (reason, cut["function"]["arguments"][-3:]) == ("length", "xxx")
+
+    script = engine.script("Sorry.")
+    result = {"role": "tool", "tool_call_id": cut["id"], "content": script.cue}
+    assert gateway.ask([message, result], False, tools=[tool()])[0]["content"] == "Sorry."
+    assert '{"name": "weather", "arguments": {}}' in script.prompt
+
+
+@pytest.mark.parametrize(
+    ("fields", "count"),
+    [
+        ({"tool_choice": "none"}, 0),
+        ({"parallel_tool_calls": False}, 1),
+        ({"tool_choice": "required"}, 2),
+        ({"tool_choice": {"type": "function", "function": {"name": "weather"}}}, 2),
+        (
+            {
+                "tool_choice": {
+                    "type": "allowed_tools",
+                    "allowed_tools": {"mode": "auto", "tools": [tool()]},
+                }
+            },
+            2,
+        ),
+        ({"response_format": {"type": "json_object"}}, 2),
+    ],
+)
+def test_choices_change_the_constraint_and_hold_without_it(engine, gateway, stream, fields, count):
+    plain, chosen = engine.script("Hi."), engine.script(f"{call()}\n{call()}")
+    tools = [tool(), tool("other")]
+    gateway.ask(plain.cue, stream, tools=tools)
+    message, reason, _ = gateway.ask(chosen.cue, stream, tools=tools, **fields)
+    assert (len(calls_of(message)), reason) == (count, "tool_calls" if count else "stop")
+    assert engine.constraint(chosen.request) not in (None, engine.constraint(plain.request))
+
+
+def test_without_tools_the_example_of_a_call_is_content(engine, gateway, stream):
+    script = engine.script(f"Like this: {call()}")
+    message, reason, _ = gateway.ask(script.cue, stream)
+    assert (message["content"], reason) == (f"Like this: {call()}", "stop")
+    assert engine.constraint(script.request) is None
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"extra_body": {"chat_template_kwargs": {"enable_thinking": True}}},
+        {"reasoning_effort": "low"},
+    ],
+)
+def test_a_prompt_that_opens_reasoning(engine, gateway, stream, fields):
+    message, _, _ = gateway.ask(engine.script("Hm.\n</think>\n\nHi.").cue, stream, **fields)
+    assert (message["reasoning"], message["content"]) == ("Hm.", "Hi.")
+
+
+@pytest.mark.parametrize(
+    ("text", "stop", "content"),
+    [
+        ("one, two, three", ", th", "one, two"),
+        ("one, two, three", ["wo", "two, t", ""], "one, t"),
+        ("one, two", "two!", "one, two"),
+        ("<think>\na.b\n</think>\n\nc.d", ".", "c"),
+    ],
+)
+def test_stop_strings_end_the_content(engine, gateway, stream, text, stop, content):
+    message, reason, _ = gateway.ask(engine.script(text).cue, stream, stop=stop)
+    assert (message["content"], reason) == (content, "stop")
+
+
+def test_a_stop_string_cannot_cut_a_call(engine, gateway, stream):
+    script = engine.script("Ok b\n" + call(city="rm -rf /srv/build"))
+    message, _, _ = gateway.ask(script.cue, stream, tools=[tool()], stop="build")
+    assert message["content"] == "Ok b"
+    assert calls_of(message) == [("weather", {"city": "rm -rf /srv/build"})]
+
+
+@every_dialect
+def test_sampling_settings_reach_the_engine(engine, gateway, dialect):
+    script = engine.script("Hi.")
+    given = {"top_p": 0.5, "seed": 3, "presence_penalty": 1, "logit_bias": {"5": -100}}
+    extra = {"repetition_penalty": 1.5, "top_k": 7}
+    gateway.create(script.cue, max_completion_tokens=9, user="me", n=1, extra_body=extra, **given)
+    if dialect == "llamacpp":
+        own = {"n_predict": 9, "repeat_penalty": 1.5}
+        assert "<tool_call>" in script.request["preserved_tokens"]
+    else:
+        own = {"max_tokens": 9, "repetition_penalty": 1.5, "model": "own"}
+        own |= {
+            "skip_special_tokens": False,
+            "stop_token_ids": tokenizer().encode("<|im_end|>").ids,
+        }
+    expected = given | own | {"top_k": 7, "temperature": 0.6, "min_p": 0}
+    assert {name: script.request[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(("dialect", "room"), [("vllm", CONTEXT), ("sglang", CONTEXT - 6)])
+@pytest.mark.parametrize("limit", [None, 10**9])
+def test_a_reply_may_fill_the_context(engine, gateway, room, limit):
+    script = engine.script("Hi.")
+    gateway.create(script.cue, max_tokens=limit)
+    assert script.request["max_tokens"] == room - len(script.request["prompt"])
+
+
+@every_dialect
+def test_events_may_be_cut_anywhere(engine, gateway, stream):
+    raw = b": ping\r\n\r\n" + engine.event("né ☕").replace(b"\n", b"\r\n")
+    script = engine.script([raw[at : at + 1] for at in range(len(raw))])
+    assert gateway.ask(script.cue, stream)[0]["content"] == "né ☕"
+
+
+def test_a_stream_to_an_http_1_0_client_such_as_nginx(engine, gateway):
+    cue = engine.script("One, two.").cue
+    body = json.dumps({"messages": [{"role": "user", "content": cue}], "stream": True})
+    head = f"POST /v1/chat/completions HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
+        connection.sendall((head + body).encode())
+        events = connection.makefile("rb").read().partition(b"\r\n\r\n")[2].split(b"\n\n")
+    deltas = [json.loads(event[6:])["choices"][0]["delta"] for event in events[:-2]]
+    assert "".join(delta.get("content", "") for delta in deltas) == "One, two."
+    assert events[-2:] == [b"data: [DONE]", b""]
+
+
+def test_keywords_that_no_grammar_holds_are_counted_in_a_header(gateway):
+    tools = [tool(cities={"type": "array", "uniqueItems": True})]
+    assert gateway.post(tools=tools).headers["X-Toolwire-Unenforced"] == "1"
+    assert gateway.post(tools=[tool()]).headers["X-Toolwire-Unenforced"] is None
+
+
+def test_models_health_and_metrics(engine, gateway):
+    assert [card.id for card in gateway.client.models.list()] == [gateway.model]
+    assert gateway.client.models.retrieve(gateway.model).id == gateway.model
+    assert gateway.request("GET", "/health").status == 200
+    names = [
+        "tool_calls_total",
+        'notes_total{kind="unknown_tool"}',
+        'requests_total{outcome="tool_calls"}',
+        "request_seconds_count",
+        "first_token_seconds_count",
+    ]
+    before = [gateway.metric(name) for name in names]
+    gateway.create(engine.script(call("unheard_of")).cue, tools=[tool()])
+    assert [gateway.metric(name) - 1 for name in names] == before
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [Content('a"\n☕%b')],
+        [Reasoning("\\")],
+        [CallDelta(2, '"x')],
+        [CallDelta(0, "{}", "id", "f")],
+        [Pulse()],
+        [Reasoning("a"), Content("b")],
+    ],
+)
+def test_the_quick_way_to_write_a_chunk_agrees_with_the_plain_one(pieces):
+    completion = Completion("DELTA")
+    assert completion.pieces_chunk(pieces) == completion.chunk(to_delta(pieces))

@@ -1,0 +1,145 @@
+"""Starting, stopping, keys and the log."""
+
+import contextlib
+import socket
+import threading
+
+import psutil
+import pytest
+
+from . import running
+from .engine import Engine
+from .running import StartupError, eventually
+from .tiny import call, tool
+
+
+@pytest.mark.parametrize("dialect", ["vllm", "sglang", "llamacpp"])
+def test_an_engine_that_ignores_constraints_is_refused(serve, dialect):
+    with (
+        contextlib.closing(Engine(dialect, obeys=False)) as engine,
+        pytest.raises(StartupError, match=r"ignored a constraint.*--no-constrain"),
+        serve(engine),
+    ):
+        pass
+
+
+def test_an_engine_with_another_model_is_refused(serve):
+    with (
+        contextlib.closing(Engine(id_shift=1)) as engine,
+        pytest.raises(StartupError, match="same model"),
+        serve(engine),
+    ):
+        pass
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_engine_that_is_down_is_refused(serve, workers):
+    engine = Engine()
+    engine.close()
+    with (
+        pytest.raises(StartupError, match="cannot be reached"),
+        serve(engine, "--workers", workers),
+    ):
+        pass
+
+
+def test_without_constraints(serve):
+    engine = Engine(obeys=False)
+    engine.close()
+    with serve(engine, "--no-constrain", "--hold", 0) as gateway, contextlib.closing(engine):
+        assert gateway.post().status == 503
+        engine.start()
+        script = engine.script(call(city="Oslo"))
+        chunks = list(gateway.create(script.cue, tools=[tool()], stream=True))
+        assert sum(bool(chunk.choices[0].delta.tool_calls) for chunk in chunks) >= 1
+        assert engine.constraint(script.request) is None
+        for fields in ({"tool_choice": "required"}, {"response_format": {"type": "json_object"}}):
+            response = gateway.post(tools=[tool()], **fields)
+            assert (response.status, b"--no-constrain" in response.read()) == (400, True)
+
+        held = engine.script([call(city="Oslo")[:-16], threading.Event()])
+        with gateway.create(held.cue, tools=[tool()], stream=True) as chunks:
+            next(chunks)
+            assert next(chunks).choices[0].delta.tool_calls[0].function.name == "weather"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        # The address is refused before any socket is made.
+        (["--host", "0.0.0.0", "--model", "/no/such/model"], "set TOOLWIRE_API_KEY"),
+        (["--backend", "vllm"], "needs --url and --model"),
+        (["--url", "http://127.0.0.1:1"], "needs --backend"),
+        (["--backend", "vllm", "--model", "m", "--url", "127.0.0.1:1"], "http://HOST:PORT"),
+        (["--workers", "2"], "needs an engine"),
+        (["--hold", "some"], "'unlimited'"),
+    ],
+)
+def test_mistaken_flags(flags, words):
+    with pytest.raises(StartupError, match=words) as raised, running.serve(*flags):
+        pass
+    assert "Traceback" not in str(raised.value)
+
+
+def test_a_port_that_is_taken(serve, engine, gateway):
+    with pytest.raises(StartupError, match="in use"), serve(engine, "--port", gateway.port):
+        pass
+
+
+def test_keys_are_separate_and_the_log_holds_no_key_or_text(serve, engine):
+    keys = {"TOOLWIRE_API_KEY": "SECRET-ours", "TOOLWIRE_ENGINE_API_KEY": "SECRET-engines\n"}
+    with serve(engine, env=keys) as gateway:
+        assert gateway.request("GET", "/health").status == 200
+        for key in ("", "Bearer SECRET-wrong", "Bearer SECRET-engines", "Bearer é"):
+            for path in ("/v1/models", "/metrics"):
+                assert gateway.request("GET", path, headers={"Authorization": key}).status == 401
+        assert gateway.post().status == 401
+
+        script = engine.script("SECRET reply " + call("SECRET_tool"))
+        gateway.create(f"SECRET question {script.cue}", tools=[tool()])
+        assert script.headers["Authorization"] == "Bearer SECRET-engines"
+        with socket.create_connection(("127.0.0.1", gateway.port)) as raw:
+            raw.sendall(b"GET / HTTP/1.1\r\nAuthorization: Bearer SECRET-ours\x01\r\n\r\n")
+            assert b"400" in raw.recv(100)
+        assert "ended with tool_calls" in gateway.log()
+        assert "SECRET" not in gateway.log()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_lets_open_streams_finish(serve, engine, workers):
+    with serve(engine, "--workers", workers) as gateway:
+        eventually(lambda: gateway.log().count("serving") == workers)
+        for _ in range(6):
+            gateway.post()
+        assert {gateway.metric('requests_total{outcome="stop"}') for _ in range(6)} == {6}
+
+        go = threading.Event()
+        chunks = gateway.create(engine.script(["Half", go, " and half"]).cue, stream=True)
+        family = psutil.Process(gateway.process.pid).children(recursive=True)
+        for process in (gateway.process, *family):  # As systemd does.
+            process.terminate()
+
+        def refuses():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", gateway.port))
+
+        eventually(refuses)
+        go.set()
+        choices = [chunk.choices[0] for chunk in chunks]
+        assert "".join(choice.delta.content or "" for choice in choices) == "Half and half"
+        assert choices[-1].finish_reason == "stop"
+        assert gateway.process.wait(30) == 0
+        eventually(lambda: not any(map(_is_alive, family)))
+
+
+def test_a_killed_gateway_leaves_no_process(serve, engine):
+    with serve(engine) as gateway:
+        family = psutil.Process(gateway.process.pid).children(recursive=True)
+    assert family
+    eventually(lambda: not any(map(_is_alive, family)))
+
+
+def _is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

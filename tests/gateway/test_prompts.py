@@ -1,0 +1,203 @@
+"""The ids that an engine is sent: history in the template's shape, and users' text as text."""
+
+import base64
+import json
+import random
+
+import pytest
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+
+from toolwire.formats import resolve
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.prompts import Prompter
+from toolwire.gateway.request import read_request
+from toolwire.models import Model
+from toolwire.parsing import starts_in_reasoning
+
+from . import tiny
+from .tiny import tool
+
+CONTROL = [*tiny.SPECIAL, *tiny.ADDED]
+
+
+def prompt(folder, messages, format="hermes", **fields):
+    request = read_request(json.dumps({"messages": messages, **fields}).encode(), {})
+    return Prompter(Model(folder), resolve(format)).prompt(request, 10**7)
+
+
+def text_of(folder, messages, **fields):
+    return tiny.tokenizer().decode(
+        prompt(folder, messages, **fields).ids, skip_special_tokens=False
+    )
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def called(arguments, id="1", name="weather", **fields):
+    function = {"name": name, "arguments": arguments}
+    return {"role": "assistant", "tool_calls": [{"id": id, "function": function}], **fields}
+
+
+def result(content, id="1"):
+    return {"role": "tool", "tool_call_id": id, "content": content}
+
+
+def everywhere(text):
+    """A request with `text` in every place that a user controls."""
+    messages = [user(text), called({text: [text]}, name=text, content=text), result(text)]
+    return {"messages": messages, "tools": [tool(text, **{text: {"description": text}})]}
+
+
+def control_tokens(ids, vocabulary):
+    return [token for token in map(vocabulary.id_to_token, ids) if token in CONTROL]
+
+
+def test_no_text_adds_a_control_token_or_changes_the_prompts_text(tmp_path):
+    model, vocabulary = Model(tiny.write_model(tmp_path)), tiny.tokenizer()
+    prompter = Prompter(model, resolve("hermes"))
+
+    def ids(fields):
+        return prompter.prompt(read_request(json.dumps(fields).encode(), {}), 10**7).ids
+
+    innocent = control_tokens(ids(everywhere("a")), vocabulary)
+    scraps = [*CONTROL, "<", ">", "<|", "|>", "im_end", "<|im_", "think>", " ", "\n", "é", "1"]
+    generator = random.Random(0)
+    for _ in range(300):
+        text = "".join(generator.choices(scraps, k=generator.randint(1, 6)))
+        fields = everywhere(text)
+        rendered = model.template.render(fields["messages"], fields["tools"])
+        assert control_tokens(ids(fields), vocabulary) == innocent
+        assert vocabulary.decode(ids(fields), skip_special_tokens=False) == rendered
+        if not any(token in text for token in CONTROL):
+            assert ids(fields) == vocabulary.encode(rendered).ids
+
+
+@pytest.mark.parametrize(
+    ("template", "texts"),
+    [
+        ("{% for m in messages %}{{ m.content | trim }}{% endfor %}", ["a<|im_ ", " end|>b"]),
+        ("<parameter={{ messages[0].content }}>", ["<|im_end|"]),
+        ("<{{ messages[0].content }}>", ["|im_end|>"]),
+        ("<{{ messages[0].content }}>", ["|im_end|"]),
+        ("{{ messages[0].content | tojson(ensure_ascii=True) }}{{ messages }}", ["<|im_end|>"]),
+        ("{{ extra }}", ["a"]),
+    ],
+)
+def test_a_template_cannot_be_made_to_complete_a_token(tmp_path, template, texts):
+    messages, extra = [user(text) for text in texts], {"extra": "<|im_end|>"}
+    model = Model(tiny.write_model(tmp_path, template))
+    ids = prompt(tmp_path, messages, chat_template_kwargs=extra).ids
+    assert control_tokens(ids, tiny.tokenizer()) == []
+    assert tiny.tokenizer().decode(ids) == model.template.render(messages, **extra)
+
+
+def test_a_users_opener_does_not_open_reasoning(tmp_path):
+    tiny.write_model(tmp_path, "{{ messages[0].content }}")
+    assert not starts_in_reasoning(resolve("hermes"), prompt(tmp_path, [user("<think>\n")]).tail)
+
+
+def test_a_sentencepiece_vocabulary(tmp_path):
+    """It adds a space only at the start, strips beside a token, and has `</s>` as a plain piece."""
+    pieces = ["<unk>", "</s>", "▁", "▁a", "a", "b", "<", "/", "s", ">"]
+    vocabulary = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], 0))
+    vocabulary.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    vocabulary.decoder = decoders.Metaspace(prepend_scheme="first")
+    vocabulary.add_special_tokens(["<unk>", AddedToken("</s>", rstrip=True)])
+    vocabulary.add_tokens(["bb"])
+    template = "{% for m in messages %}{{ m.content }}</s> {% endfor %}"
+    tiny.write_model(tmp_path, template, vocabulary)
+    ids = prompt(tmp_path, [user("a bb?"), user("a")]).ids
+    assert ids == vocabulary.encode("a bb?</s> a</s> ").ids
+    ids = prompt(tmp_path, [user("a</s>")]).ids
+    assert [pieces[id] for id in ids] == ["▁a", "<", "/", "s", ">", "</s>"]
+
+
+def test_a_tiktoken_vocabulary_is_read_without_running_its_code(tmp_path):
+    tokens = [*(bytes([byte]) for byte in range(256)), b"ab", b"b "]
+    rows = [b"%b %d" % (base64.b64encode(token), rank) for rank, token in enumerate(tokens)]
+    (tmp_path / "tiktoken.model").write_bytes(b"\n".join(rows))
+    code = 'raise SystemExit\nclass T:\n    pat_str = "|".join([r"\\S+", r"\\s+(?!\\S)", r"\\s+"])'
+    (tmp_path / "tokenization_kimi.py").write_text(code)
+    config = {
+        "added_tokens_decoder": {"300": {"content": "[E]", "special": True}},
+        "chat_template": "{{ messages[0].content }}[E]",
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    assert prompt(tmp_path, [user("ab b [E]")]).ids == [256, *b" b [E]", 300]
+    assert len(prompt(tmp_path, [user(" " * 2_000_000)]).ids) == 2_000_001
+
+
+CALLS = "{% for m in messages %}{% for call in m.tool_calls %}BODY{% endfor %}{% endfor %}"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("{{ call.function.arguments | tojson }}", '{"a": "é"}'),
+        ("{% for k, v in call.function.arguments.items() %}{{ k }}={{ v }}{% endfor %}", "a=é"),
+        ("{{ call.function.arguments }}", '{"a": "é"}'),
+        ("{{ '' + call.function.arguments }}", '{"a": "é"}'),
+        ("{{ call.function.arguments | tojson if m.content is none }}", '{"a": "é"}'),
+        ("{{ m.content + call.function.arguments | tojson }}", '{"a": "é"}'),
+    ],
+)
+@pytest.mark.parametrize("arguments", ['{"a":"\\u00e9"}', {"a": "é"}, json.dumps('{"a": "é"}')])
+def test_arguments_take_the_shape_that_the_template_expects(tmp_path, body, expected, arguments):
+    tiny.write_model(tmp_path, CALLS.replace("BODY", body))
+    assert text_of(tmp_path, [called(arguments, content=None)]) == expected
+
+
+@pytest.mark.parametrize(
+    "arguments", ['{"path": "/srv/bu', "", None, "[1]", "[" * 10**5], ids=range(5)
+)
+def test_arguments_that_are_no_object_are_left_out(tmp_path, arguments):
+    tiny.write_model(tmp_path, CALLS.replace("BODY", "{{ call.function.arguments | tojson }}"))
+    assert text_of(tmp_path, [called(arguments)]) == "{}"
+
+
+@pytest.mark.parametrize(
+    ("format", "ids"),
+    [
+        ("kimi_k2", ["functions.a:0", "functions.b:1", "functions.c:2"]),
+        ("mistral", ["000000000", "000000001", "000000002"]),
+        ("hermes", ["same", "functions.b:1", "same"]),
+    ],
+)
+def test_foreign_ids_are_replaced_in_calls_and_results_alike(tmp_path, format, ids):
+    template = """{% for m in messages %}{% for call in m.tool_calls %}{{ call.id }} {% endfor %}
+{{- m.tool_call_id ~ " " ~ m.name ~ " " if m.role == "tool" }}{% endfor %}"""
+    tiny.write_model(tmp_path, template)
+    messages = []
+    for name, id in zip("abc", ["same", "functions.b:1", "same"], strict=True):
+        messages += [called("{}", id, name), result("", id)]
+    expected = [word for name, id in zip("abc", ids, strict=True) for word in (id, id, name)]
+    assert text_of(tmp_path, messages, format=format).split() == expected
+
+
+def test_roles_parts_and_reasoning(tmp_path):
+    template = """{% for m in messages %}
+{{ raise_exception("not both") if m.tool_calls and m.content and m.thinking }}
+{{- m.role }}:{{ m.thinking }}:{{ m.content }};{% endfor %}"""
+    tiny.write_model(tmp_path, template)
+    parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
+    messages = [
+        {"role": "developer", "content": parts},
+        called("{}", reasoning="r"),
+        called("{}", reasoning_content="r", content="c", annotations=[]),
+    ]
+    assert text_of(tmp_path, messages) == "system::a\nb;assistant:r:;assistant::c;"
+
+
+def test_a_template_that_needs_every_field_of_a_tool(tmp_path):
+    template = "{% for t in tools %}{{ '#' + t.function.description }}{% endfor %}"
+    tiny.write_model(tmp_path, template)
+    assert text_of(tmp_path, [user("a")], tools=[tool()]) == "#"
+
+
+@pytest.mark.parametrize("fields", [{"tools": [tool()]}, {"reasoning_effort": "high"}])
+def test_what_the_template_would_ignore_is_refused(tmp_path, fields):
+    tiny.write_model(tmp_path, "{{ messages[0].content }}")
+    with pytest.raises(ApiError, match="template has no"):
+        prompt(tmp_path, [user("a")], **fields)
