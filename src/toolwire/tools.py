@@ -24,29 +24,35 @@ class Tools(Mapping[str, Tool]):
     """
 
     def __init__(self, tools: Iterable[Any] = ()) -> None:
-        if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
+        if type(tools) is not list and (
+            isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable)
+        ):
             raise TypeError(f"tools must be a list, not {type(tools).__name__}")
         self.definitions: dict[str, Any] = {}
         for position, tool in enumerate(tools):
-            definition = field(tool, "function") or tool
-            if isinstance(name := field(definition, "name"), str) and name:
+            if type(tool) is dict and type(definition := tool.get("function", tool)) is dict:
+                name = definition.get("name")
+            else:
+                definition = _field(tool, "function") or tool
+                name = _field(definition, "name")
+            if name and isinstance(name, str):
                 self.definitions.setdefault(name, definition)
-            elif field(tool, "type") in (None, "function", "object"):
+            elif _field(tool, "type") in (None, "function", "object"):
                 raise ValueError(f"tool {position} has no name")
 
     @classmethod
     def of(cls, tools: Iterable[Any] | None) -> "Tools":
-        return tools if isinstance(tools, Tools) else cls(() if tools is None else tools)
+        return tools if type(tools) is Tools else cls([] if tools is None else tools)
 
     def __getitem__(self, name: str) -> Tool:
         definition = self.definitions[name]
-        strict, description = field(definition, "strict"), field(definition, "description")
+        strict, description = _field(definition, "strict"), _field(definition, "description")
         return Tool(name, self.schema(name), bool(strict), description or "")
 
     def schema(self, name: str) -> Any:
         definition = self.definitions.get(name)
         for key in _SCHEMA_KEYS:
-            if (schema := field(definition, key)) is not None:
+            if (schema := _field(definition, key)) is not None:
                 return schema
         return None
 
@@ -60,7 +66,7 @@ class Tools(Mapping[str, Tool]):
         return len(self.definitions)
 
 
-def field(source: Any, name: str) -> Any:
+def _field(source: Any, name: str) -> Any:
     if type(source) is dict or isinstance(source, Mapping):
         return source.get(name)
     return getattr(source, name, None)

@@ -88,7 +88,8 @@ def _inside(children: list[tuple[str, Element]], schema: Schema | None) -> list[
 
     given = dict(children)
     members = Members(object_branches(schema))
-    members.select(given)
+    members.given.update(given)
+    members.select()
     for key, child in given.items():
         parts += ", ", quote(key) + ": ", (child, members.selected(key), False)
     return ["{", *parts[1:], "}"]

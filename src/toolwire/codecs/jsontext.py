@@ -3,8 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from json.encoder import encode_basestring
 from typing import Any, NoReturn
+
+from msgspec.json import encode
 
 MAX_DEPTH = 256
 """Nesting of one value. Deeper JSON would overflow the stack of the client that loads it."""
@@ -13,6 +16,16 @@ NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
 _SEPARATORS = re.compile(r"[ \t\r\n]*+[{,:]?[ \t\r\n]*+")
 
 quote: Callable[[str], str] = encode_basestring
+
+
+def escape(text: str) -> str:
+    """`text` as the inside of a JSON string."""
+    if len(text) > 256:
+        with suppress(
+            UnicodeEncodeError
+        ):  # msgspec is thrice as fast, but refuses lone surrogates.
+            return str(memoryview(encode(text))[1:-1], "utf-8")
+    return quote(text)[1:-1]
 
 
 class Number(str):

@@ -23,9 +23,9 @@ def _run(pattern: str) -> Callable[[str, int, int], re.Match[str]]:
 
 
 # The parts of a string that are JSON as they stand.
-_JSON_RUN = _run(r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
+JSON_STRING = r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+'
+_JSON_RUN = _run(JSON_STRING)
 _PYTHON_RUN = _run(r"""(?:[^"'\\\x00-\x1f]++|\\["\\bfnrt]|\\u[0-9a-fA-F]{4})*+""")
-_SPACE = _run(r"[ \t\r\n]*")
 _ATOM = _run(r"[\w.+-]*")
 _BARE_KEY = _run(r"[^:,{}<]*")
 _BARE_VALUE = _run(r"[^,\]}<]*")
@@ -42,10 +42,22 @@ _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 class LiteralReader:
     """Turns one literal into JSON text, piece by piece, on an explicit stack."""
 
-    __slots__ = ("atom", "closers", "comma", "dialect", "expect", "out", "quote", "repaired", "run")
+    __slots__ = (
+        "atom",
+        "closers",
+        "comma",
+        "dialect",
+        "expect",
+        "json_quote",
+        "out",
+        "quote",
+        "repaired",
+        "run",
+    )
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
+        self.json_quote = dialect.quote if dialect.null == "null" and dialect.quote == '"' else ""
         self.out: list[str] = []
         """JSON that is ready. The caller takes it away."""
         self.expect = VALUE
@@ -64,60 +76,63 @@ class LiteralReader:
         out = self.out
         while position < end and (expect := self.expect) < DONE:
             char = text[position]
-            if self.quote or self.atom:
+            if char == self.quote:
+                out.append('"')
+                self.quote = ""
+                self.expect = COLON if expect == KEY else SEPARATOR if self.closers else DONE
+            elif self.quote or self.atom:
                 reached = (self._string if self.quote else self._atom)(text, position, end)
                 if reached < 0:
                     return ~reached
                 position = reached
-            elif char in " \t\r\n":
-                reached = _SPACE(text, position, end).end() if end - position > 1 else end
+                continue
+            elif char in " \n\t\r":
                 if self.closers:
-                    (self.comma or out).append(text[position:reached])
-                position = reached
+                    (self.comma or out).append(char)
             elif char == "," and expect == SEPARATOR:
                 self.comma = [","]
                 self.expect = KEY if self.closers[-1] == "}" else VALUE
-                position += 1
             elif char == ":" and expect == COLON:
                 out.append(":")
                 self.expect = VALUE
-                position += 1
             elif char in "]})":
-                position += self._close(char)
+                if not self._close(char):
+                    self.expect = FAILED
+                    break
             elif expect > KEY:
                 self.expect = FAILED
+                break
             else:
-                reached = self._open(text, position, end)
-                if reached < 0:
+                if self.comma:
+                    out += self.comma
+                self.comma = None
+                if char == self.json_quote:
+                    out.append('"')
+                    self.quote, self.run = char, _JSON_RUN
+                elif (reached := self._open(text, position, end)) < 0:
                     return ~reached
-                position = reached
+                else:
+                    position = reached
+                    continue
+            position += 1
         return position
+
+    def _close(self, char: str) -> bool:
+        closers = self.closers
+        if not closers or closers[-1] != char or (self.comma is None and self.expect != SEPARATOR):
+            return False
+        if self.comma and not self.dialect.python:
+            self.repaired = True
+        closers.pop()
+        self.out.append("}" if char == "}" else "]")
+        self.comma, self.expect = None, SEPARATOR if closers else DONE
+        return True
 
     # Each of these returns where it stopped, inverted if it needs more text to go on.
 
     def _open(self, text: str, position: int, end: int) -> int:
         char, dialect = text[position], self.dialect
-        opener = char
-        if char == '"' and dialect.quote == '"' and dialect.null == "null":
-            self.quote, self.run = char, _JSON_RUN
-        elif char in "\"'":
-            if (char * 2).startswith(text[position : min(end, position + 3)]):
-                return ~position
-            opener = char * 3 if text.startswith(char * 3, position, end) else char
-            self.quote, self.run = opener, _PYTHON_RUN
-            self.repaired |= not dialect.python
-        elif char == dialect.quote[0]:
-            if _may_become(dialect.quote, text, position, end):
-                return ~position
-            if text.startswith(dialect.quote, position, end):
-                self.quote, self.run, opener = dialect.quote, None, dialect.quote
-
-        if self.comma:
-            self.out += self.comma
-        self.comma = None
-        if self.quote:
-            self.out.append('"')
-        elif char in _CLOSERS and self.expect == VALUE:
+        if char in _CLOSERS and self.expect == VALUE:
             if len(self.closers) == MAX_DEPTH:
                 self.expect = TOO_DEEP
                 return position
@@ -125,22 +140,22 @@ class LiteralReader:
             self.closers.append(_CLOSERS[char])
             self.comma, self.expect = [], KEY if char == "{" else VALUE
             self.repaired |= char == "(" and not dialect.python
-        else:
-            self.atom.append("")
-            return position
-        return position + len(opener)
+            return position + 1
 
-    def _close(self, char: str) -> int:
-        closers = self.closers
-        if not closers or closers[-1] != char or (self.comma is None and self.expect != SEPARATOR):
-            self.expect = FAILED
-            return 0
-        if self.comma and not self.dialect.python:
-            self.repaired = True
-        closers.pop()
-        self.out.append("}" if char == "}" else "]")
-        self.comma, self.expect = None, SEPARATOR if closers else DONE
-        return 1
+        if char in "\"'":
+            if _may_become(char * 3, text, position, end):
+                return ~position
+            self.quote = char * 3 if text.startswith(char * 3, position, end) else char
+            self.run = _PYTHON_RUN
+            self.repaired |= not dialect.python
+        elif char == dialect.quote[0] and _may_become(dialect.quote, text, position, end):
+            return ~position
+        elif char == dialect.quote[0] and text.startswith(dialect.quote, position, end):
+            self.quote, self.run = dialect.quote, None
+        else:
+            return self._atom(text, position, end)
+        self.out.append('"')
+        return position + len(self.quote)
 
     def _string(self, text: str, position: int, end: int) -> int:
         closer, out = self.quote, self.out
@@ -156,7 +171,7 @@ class LiteralReader:
             position = stop
 
         char = text[position]
-        if char == closer or text.startswith(closer, position, end):
+        if text.startswith(closer, position, end):
             out.append('"')
             self.quote = ""
             self.expect = COLON if self.expect == KEY else SEPARATOR if self.closers else DONE

@@ -1,7 +1,6 @@
 """Raw text typed by a schema: the formats in which `7` may be a number or a string."""
 
 import re
-from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -105,17 +104,15 @@ class Reading(Struct, gc=False):
 class Members:
     """Finds the schema of each member of one object, which may be a union of objects."""
 
-    __slots__ = ("branches", "live")
+    __slots__ = ("branches", "given", "live")
 
     def __init__(self, branches: list[Branch]) -> None:
         self.branches = self.live = branches
         """`live` are the branches that the members so far have not ruled out."""
+        self.given: dict[str, Reading] = {}
 
     def candidates(self, key: str) -> list[Schema]:
         """The schemas that a member may yet turn out to have. None if it is undeclared."""
-        if len(self.branches) == 1:
-            schema = self.branches[0].member(key)
-            return [schema] if schema else []
         found = _declarations(self.live, key) or _declarations(self.branches, key)
         # Schemas that allow one and the same kind of scalar type it alike.
         types = found[0].types if found else CONTAINER
@@ -123,10 +120,12 @@ class Members:
         return found[:1] if alike and all(schema.types == types for schema in found) else found
 
     def narrow(self, key: str, reading: Reading) -> None:
+        self.given[key] = reading
         self.live = [b for b in self.live if not _contradicts(b, key, reading)] or self.live
 
-    def select(self, given: Mapping[str, Reading]) -> None:
+    def select(self) -> None:
         """Puts the branch that all the members fit best first."""
+        given = self.given
 
         def distance(branch: Branch) -> tuple[int, ...]:
             schemas = [(branch.member(key), reading) for key, reading in given.items()]

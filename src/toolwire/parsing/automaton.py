@@ -14,6 +14,7 @@ from toolwire.parsing.states import (
     Text,
     WordState,
 )
+from toolwire.parsing.strides import plan_strides
 from toolwire.syntax import Ahead, Elements, Format, Literal, Marker, Packed, Raw, Word
 from toolwire.syntax.paths import Place, Step, paths, stops
 
@@ -50,8 +51,8 @@ class Automaton:
             self._connect(state, place)
             if isinstance(state, WordState | LiteralValue):
                 state.then = self._gap(place)
-            if isinstance(state, LiteralValue) and format.ids.strict:
-                state.id_may_follow = self._id_may_follow(place)
+            if isinstance(state, LiteralValue):
+                state.id_may_follow = format.ids.strict and self._id_may_follow(place)
         while self._unconnected:
             self._complete(self._unconnected.pop())
 
@@ -93,6 +94,7 @@ class Automaton:
             self._refuse("no marker ends it", place)
         edges = {spelling: self._edge(step) for spelling, step in chosen.items()}
         state.connect(edges, self._held, self.format.suffix)
+        plan_strides(state)
 
     def _complete(self, place: Place) -> None:
         gap, steps = self._gaps[place], self._steps[place]
@@ -108,9 +110,8 @@ class Automaton:
             (gap.closes or not any(step.ends_call for step in steps))
             and any(self._leaves_calls(step) for step in steps)
         )
-        for step in steps:
-            if self._edge_ends_call(step):
-                gap.last_closer = gap.last_closer or step.spelling
+        gap.last_closer = next((s.spelling for s in steps if self._edge_ends_call(s)), None)
+        gap.home = None
         if gap.final and not isinstance(place.item, Word):
             prose = [step.to for step in slots if isinstance(step.to.item, str)]
             gap.home = self._prose(prose[0]) if prose else self.content
@@ -172,10 +173,8 @@ def _slot_state(place: Place) -> State | None:
             return RawValue(raw)
         case Elements() as elements:
             return ElementsValue(elements)
-        case Literal() as literal:
+        case Literal() | Packed() as literal:
             return LiteralValue(literal)
-        case Packed():
-            return LiteralValue(None)
     return None
 
 

@@ -1,7 +1,7 @@
 """What the end of the text does to whatever the machine was reading."""
 
 from toolwire.events import Note
-from toolwire.parsing.machine import Machine
+from toolwire.parsing.machine import MISSING_CLOSER, Machine
 from toolwire.parsing.states import Gap, Text, WordState
 
 _MARKUP = ("<", "[", "]")
@@ -9,8 +9,10 @@ _MARKUP = ("<", "[", "]")
 
 def conclude(machine: Machine, stopped: bool) -> None:
     """`stopped` is whether the model ended its turn, as opposed to being cut off."""
-    machine.run(machine.held)
-    if match := machine.automaton.turn_ends.search(machine.held):
+    machine.striding = False  # A stride would wait for the rest of itself.
+    if machine.held:
+        machine.run(machine.held)
+    if machine.held and (match := machine.automaton.turn_ends.search(machine.held)):
         if not machine.held[match.end() :].strip():
             machine.held = machine.held[: match.start()]
     while not _ends(machine, stopped):
@@ -22,14 +24,14 @@ def _ends(machine: Machine, stopped: bool) -> bool:
     """Ends the reply, or returns False if the latest guess has to be taken back first."""
     state = machine.state
     if isinstance(state, Text):
-        _end_prose(machine, stopped)
+        _end_prose(machine, state, stopped)
         return True
     if machine.draft and not stopped:
         return False
     if _ends_calls(machine, stopped):
         machine.settle(machine.automaton.content)
         return True
-    if machine.draft or machine.state is not state:
+    if machine.draft:
         return False
     if machine.doubt and isinstance(state, WordState):
         return False  # What looked like a key may hold the value's real closer.
@@ -39,11 +41,11 @@ def _ends(machine: Machine, stopped: bool) -> bool:
     return True
 
 
-def _end_prose(machine: Machine, stopped: bool) -> None:
+def _end_prose(machine: Machine, state: Text, stopped: bool) -> None:
     cut_marker = not stopped and _is_markup(machine.held)
     if machine.held and not cut_marker:
-        machine.say(machine.held)
-    machine.leave_prose(layout=False)
+        state.say(machine, machine.held)
+    state.leave(machine, layout=False)
     if cut_marker:
         _cut(machine, "the text ends inside a marker")
 
@@ -55,7 +57,7 @@ def _ends_calls(machine: Machine, stopped: bool) -> bool:
         rest = rest[: closer.start()]
     if isinstance(state, WordState):
         if call and stopped and rest.strip() in machine.offer.names and state.then.last_closer:
-            if not machine.word(state.word, rest):
+            if not state.accept(machine, rest):
                 return False
             rest = ""
         elif call:
@@ -69,10 +71,10 @@ def _ends_calls(machine: Machine, stopped: bool) -> bool:
         unfinished = "" if state.final else "".join(machine.raw[machine.call_end :]).strip()
         if unfinished and (not machine.calls or len(unfinished) > 2 or unfinished == "["):
             return False
-        if machine.withholding and not (stopped and machine.out):
+        if machine.out is not machine.events and not (stopped and machine.out):
             return False
         if stopped and not state.final:
-            machine.repairs.append("the closer of the calls is missing")
+            machine.repairs.append(MISSING_CLOSER)
     else:
         guessed = bool(machine.doubt and machine.doubt.guessed)
         if not (state.closes and (stopped or not guessed)):
@@ -80,7 +82,7 @@ def _ends_calls(machine: Machine, stopped: bool) -> bool:
                 return False
             if state.last_closer:
                 machine.repairs.append(f"{state.last_closer} is missing")
-        if machine.doubt and not machine.close_value():
+        if machine.doubt and not machine.confirm():
             return False
         if not machine.end_call():
             return False

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from toolwire.events import Finish, Reasoning
+from toolwire.events import Content, Finish, Reasoning
 from toolwire.formats import resolve
 from toolwire.message import Message
 from toolwire.parsing.parser import Parser, opens_in_reasoning
@@ -21,9 +21,11 @@ class Span(NamedTuple):
 class _Tracer(Parser):
     spans: list[Span]
 
-    def tell(self, text: str) -> None:
-        self.spans.append(Span("reasoning" if self.home.event is Reasoning else "content", text))
-        super().tell(text)
+    def tell(self, prose: Reasoning | Content) -> None:
+        self.spans.append(
+            Span("content" if isinstance(prose, Content) else "reasoning", prose.text)
+        )
+        super().tell(prose)
 
     def forget(self, meaning: Any) -> None:
         self.spans.append(Span(meaning, "".join(self.raw)))

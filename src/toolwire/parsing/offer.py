@@ -1,11 +1,12 @@
 """What the parser needs to know of a request's tools, worked out when a call first needs it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from toolwire.codecs.typed import object_branches
-from toolwire.schema import normalise
+from toolwire.schema import ALL_TYPES, Schema, normalise
+from toolwire.schema.document import COMBINATORS
 from toolwire.tools import Tools
 
 _ORDINARY = re.compile(r"[\w.-]*").fullmatch
@@ -14,24 +15,59 @@ _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 def _odd(words: Iterable[str]) -> list[str]:
     """The words that may hold part of a marker, longest first."""
+    words = [word for word in words if isinstance(word, str)]
     if _ORDINARY("".join(words)):
         return []
     return sorted((word for word in words if not _ORDINARY(word)), key=len, reverse=True)
 
 
+_PLAIN = {name: [normalise({"type": name})] for name in ALL_TYPES}
+_NOT_PLAIN = COMBINATORS | {
+    "enum",
+    "const",
+    "properties",
+    "items",
+    "prefixItems",
+    "additionalProperties",
+}
+
+
+def plain_typing(schema: object) -> list[Schema] | None:
+    """A shortcut for the schemas that type a value by one name alone, as most do."""
+    if type(schema) is dict and _NOT_PLAIN.isdisjoint(schema):
+        name = schema.get("type")
+        return _PLAIN.get(name) if type(name) is str else None
+    return None
+
+
 class Signature:
     """One tool's arguments."""
 
-    __slots__ = ("branches", "keys", "odd_keys")
+    __slots__ = ("_plain", "branches", "keys", "odd_keys")
 
     def __init__(self, schema: object) -> None:
-        self.branches = object_branches(normalise(schema))
-        self.keys = {key for b in self.branches for key in b.properties if isinstance(key, str)}
+        self.branches = branches = object_branches(normalise(schema))
+        self.keys: Collection[str] = ()
+        self._plain: dict[str, Any] = {}
+        if len(branches) == len(branches and branches[0].parts) == 1:
+            if isinstance(properties := branches[0].parts[0].get("properties"), dict):
+                self.keys = self._plain = properties
+        else:
+            self.keys = {key for branch in branches for key in branch.properties}
         self.odd_keys = _odd(self.keys)
+
+    def schemas(self, key: str) -> list[Schema]:
+        """The schema of an argument, if it has one, where the arguments are not a union."""
+        if plain := plain_typing(self._plain.get(key)):
+            return plain
+        return [schema for branch in self.branches if (schema := branch.member(key))]
 
     @property
     def open_ended(self) -> bool:
         return not self.branches or any(branch.open_ended for branch in self.branches)
+
+
+NO_SIGNATURE = Signature(None)
 
 
 class Offer:
@@ -42,14 +78,14 @@ class Offer:
         """Without a list of tools, no name is offered, but none is known to be wrong either."""
         self.tools = Tools.of(tools)
         self.names = self.tools.definitions
-        self._signatures: dict[str | None, Signature] = {}
+        self._signatures: dict[str, Signature] = {}
         self._odd_names: list[str] | None = None
 
     def signature(self, name: str | None) -> Signature:
-        if name not in self.names:
-            name = None
+        if name is None or name not in self.names:
+            return NO_SIGNATURE
         if (signature := self._signatures.get(name)) is None:
-            signature = self._signatures[name] = Signature(name and self.tools.schema(name))
+            signature = self._signatures[name] = Signature(self.tools.schema(name))
         return signature
 
     def odd_names(self) -> list[str]:

@@ -1,24 +1,33 @@
 """The parser that users hold, and `parse`, which is one `feed` and a `finish`."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable
 from json.encoder import encode_basestring
 from typing import Any
 
+from toolwire.codecs.literal import JSON_STRING
 from toolwire.events import Arguments, Event, Finish
 from toolwire.formats import resolve
 from toolwire.message import Message
 from toolwire.parsing.automaton import automaton
 from toolwire.parsing.ending import conclude
 from toolwire.parsing.machine import Machine
+from toolwire.parsing.offer import Offer
 from toolwire.parsing.start import first_boundary, starts_in_reasoning
-from toolwire.parsing.states import CLOSED, PROSE, RAW_HELD, RAW_STRING, State
+from toolwire.parsing.states import Lane, State
 from toolwire.syntax import Format
+
+_PROSE, _RAW_HELD, _JSON_STRING = Lane.PROSE, Lane.RAW_HELD, Lane.JSON_STRING
+_is_json = re.compile(JSON_STRING).fullmatch
 
 
 class _Finished(State):
-    @staticmethod
-    def waits(text: str) -> bool:
+    @property
+    def prefixes(self) -> set[str]:  # type: ignore[override]
         raise RuntimeError("the parser is finished; a new reply needs a new Parser")
+
+
+_FINISHED = _Finished()
 
 
 class Parser(Machine):
@@ -28,6 +37,8 @@ class Parser(Machine):
     `reasoning_open`. With neither, it starts as the family's template has it by default.
     Without `read_calls`, as for a request that allows none, their markup stays text.
     """
+
+    __slots__ = ()
 
     def __init__(
         self,
@@ -42,47 +53,60 @@ class Parser(Machine):
         if reasoning_open is None:
             by_default = prompt is None and format.reasoning_open
             reasoning_open = starts_in_reasoning(format, prompt) if prompt else by_default
-        super().__init__(automaton(format), tools, reasoning_open)
-        self.read_calls = read_calls
+        super().__init__(automaton(format), Offer(tools), reasoning_open, read_calls)
 
-    def feed(self, chunk: str) -> Sequence[Event]:
+    def feed(self, chunk: str) -> list[Event]:
         """The events that this much more text decides."""
-        # A lane is a shortcut for a chunk in which nothing can happen. It gives what `run` would.
-        if (lane := self.lane) and chunk:
-            plain = self.guard not in chunk and self.other_guard not in chunk
-            if lane == PROSE:
-                if (plain or not self.state.scanner.suspect(chunk)) and chunk[-1] > "\r":
-                    return [self.home.event(chunk)]  # type: ignore[misc]
-            elif lane <= RAW_HELD:
-                if plain or not self.state.scanner.suspect(chunk):
-                    self.raw.append(chunk)
-                    if lane == RAW_STRING:
-                        return [Arguments(self.calls - 1, encode_basestring(chunk)[1:-1])]
-                    return ()
-            elif plain and "\\" not in chunk and chunk.isprintable():
-                self.raw.append(chunk)
-                return [Arguments(self.calls - 1, chunk)]
-
-        text = self.held + chunk
-        if self.state.waits(text):
-            self.held, self.lane = text, CLOSED
-            return ()
-        self.run(text)
         if self.held:
-            self.lane = CLOSED
-        if events := self.events:
-            released = events[:]
-            events.clear()
-            return released
-        return ()
+            chunk = self.held + chunk
+            self.held = ""
+        lane = self.lane
+        if not lane or self.guard in chunk or self.other_guard in chunk:
+            state = self.state
+            if chunk in state.prefixes:
+                self.held = chunk
+                return []
+            if lane >= _JSON_STRING:
+                return state.stream(self, chunk)
+            if match := state.stride(chunk):
+                if (stride := state.strides.get(match.lastindex)) is None:
+                    self.held = chunk
+                    return []
+                return self.release(chunk, match.end() if stride.take(self, match) else 0)
+            if not lane or state.scanner.suspect(chunk):
+                return self.release(chunk, 0)
 
-    def finish(self, reason: Finish = "stop") -> Sequence[Event]:
+        # Most chunks come this far, and no marker is in them. A lane gives what `run` would.
+        if lane == _PROSE:
+            prose = self.prose
+            if chunk and chunk[-1] > "\r":
+                return [prose(chunk)]
+            if not (text := chunk.rstrip("\r\n")):
+                return self.release(chunk, 0)
+            self.held = chunk[len(text) :]
+            return [prose(text)]
+        if lane == _JSON_STRING:
+            if not (chunk and chunk.isprintable() and ("\\" not in chunk or _is_json(chunk))):
+                return self.state.stream(self, chunk)
+            self.raw.append(chunk)
+            return [Arguments(self.index, chunk)]
+        if not chunk or chunk[-1] == "\n":
+            chunk, self.held = chunk[:-1], chunk[-1:]
+            if not chunk:
+                return []
+        self.raw.append(chunk)
+        if lane == _RAW_HELD:
+            return []
+        return [Arguments(self.index, encode_basestring(chunk)[1:-1])]
+
+    def finish(self, reason: Finish = "stop") -> list[Event]:
         """The last events. `reason` is "length" if the model did not end its turn."""
         if reason not in ("stop", "length"):
             raise ValueError(f'finish is "stop" or "length", not {reason!r}')
-        self.state.waits("")
+        if self.state is _FINISHED:
+            return []
         conclude(self, stopped=reason == "stop")
-        self.state, self.lane, self.held = _Finished(), CLOSED, ""
+        self.state, self.lane, self.held, self.call = _FINISHED, Lane.CLOSED, "", None
         return self.events
 
 

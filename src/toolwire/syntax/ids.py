@@ -2,13 +2,14 @@
 
 import os
 import re
+from functools import cached_property
 
 from msgspec import Struct
 
 _FIELD = re.compile(r"\{(name|index|random)\}")
 
 
-class Ids(Struct, frozen=True):
+class Ids(Struct, frozen=True, dict=True):
     form: str = "call_{random}"
     """A template over `{name}`, `{index}` and `{random}`."""
     random_length: int = 24
@@ -16,32 +17,28 @@ class Ids(Struct, frozen=True):
     """The model's template takes no id of another form."""
 
     def new(self, name: str, index: int) -> str:
-        random = os.urandom(self.random_length // 2 + 1).hex()[: self.random_length]
+        random = os.urandom(self.random_length).hex()[: self.random_length]
         return self.form.format(name=name, index=index, random=random)
 
     def fits(self, id: str, name: str) -> bool:
         """Whether the model's template can take `id` for a call of the tool `name`."""
         if not self.strict:
             return bool(id)
-        match = self._match(id)
+        match = self._pattern.fullmatch(id)
         return match is not None and match.groupdict().get("name", name) == name
 
     def name_in(self, id: str) -> str | None:
         """The tool that a well-formed id names."""
-        match = self._match(id)
+        match = self._pattern.fullmatch(id)
         return match and match.groupdict().get("name")
 
-    def _match(self, id: str) -> re.Match[str] | None:
-        if (pattern := _patterns.get(self)) is None:
-            fields = {
-                "name": "(?P<name>.+)",
-                "index": "[0-9]+",
-                "random": f"[A-Za-z0-9]{{{self.random_length}}}",
-            }
-            parts = _FIELD.split(self.form)
-            pieces = (fields[part] if at % 2 else re.escape(part) for at, part in enumerate(parts))
-            pattern = _patterns[self] = re.compile("".join(pieces))
-        return pattern.fullmatch(id)
-
-
-_patterns: dict[Ids, re.Pattern[str]] = {}
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        fields = {
+            "name": "(?P<name>.+)",
+            "index": "[0-9]+",
+            "random": f"[A-Za-z0-9]{{{self.random_length}}}",
+        }
+        parts = _FIELD.split(self.form)
+        pieces = (fields[part] if at % 2 else re.escape(part) for at, part in enumerate(parts))
+        return re.compile("".join(pieces))

@@ -38,6 +38,7 @@ class _Effect(Enum):
     BEGIN_CALL = auto()
     END_CALL = auto()
     LEADING = auto()
+    ACCEPTED = auto()
 
 
 class Place:
@@ -66,6 +67,8 @@ class Step(Struct, frozen=True):
     ends_call: bool = False
     repairs: tuple[str, ...] = ()
     begins_call: bool = False
+    accepted: bool = False
+    """No template writes it."""
     leading: bool = False
     """It enters a block that does not count in the middle of prose."""
     unmarked: Unmarked | None = None
@@ -138,6 +141,8 @@ class Paths:
                 step = structs.replace(step, ends_call=True, last_repairs=step.repairs, repairs=())
             case _Effect.LEADING:
                 step = structs.replace(step, leading=True)
+            case _Effect.ACCEPTED:
+                step = structs.replace(step, accepted=True)
             case Repaired(_, why):
                 step = structs.replace(step, repairs=(*step.repairs, why))
             case Unmarked() as unmarked:
@@ -169,7 +174,7 @@ class Paths:
             case Choice(options):
                 return Place(*(self._link(option, then) for option in options))
             case Accepted(body):
-                return self._link(body, then)
+                return Place(self._link(body, then), effect=_Effect.ACCEPTED)
             case Repaired(body) | Unmarked(body):
                 return Place(self._link(body, then), effect=node)
             case Call(body):
