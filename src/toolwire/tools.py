@@ -33,11 +33,11 @@ class Tools(Mapping[str, Tool]):
             if type(tool) is dict and type(definition := tool.get("function", tool)) is dict:
                 name = definition.get("name")
             else:
-                definition = _field(tool, "function") or tool
-                name = _field(definition, "name")
+                definition = field(tool, "function") or tool
+                name = field(definition, "name")
             if name and isinstance(name, str):
                 self.definitions.setdefault(name, definition)
-            elif _field(tool, "type") in (None, "function", "object"):
+            elif field(tool, "type") in (None, "function", "object"):
                 raise ValueError(f"tool {position} has no name")
 
     @classmethod
@@ -46,13 +46,13 @@ class Tools(Mapping[str, Tool]):
 
     def __getitem__(self, name: str) -> Tool:
         definition = self.definitions[name]
-        strict, description = _field(definition, "strict"), _field(definition, "description")
+        strict, description = field(definition, "strict"), field(definition, "description")
         return Tool(name, self.schema(name), bool(strict), description or "")
 
     def schema(self, name: str) -> Any:
         definition = self.definitions.get(name)
         for key in _SCHEMA_KEYS:
-            if (schema := _field(definition, key)) is not None:
+            if (schema := field(definition, key)) is not None:
                 return schema
         return None
 
@@ -66,7 +66,7 @@ class Tools(Mapping[str, Tool]):
         return len(self.definitions)
 
 
-def _field(source: Any, name: str) -> Any:
+def field(source: Any, name: str) -> Any:
     if type(source) is dict or isinstance(source, Mapping):
         return source.get(name)
     return getattr(source, name, None)
