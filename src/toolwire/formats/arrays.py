@@ -2,7 +2,8 @@ r"""Formats that write a turn's calls as one JSON array.
 
     <|tool_call|>[{"name": "find", "arguments": {"q": "tea"}}]
 
-Apertus (from its chat template) makes the name the key: `[{"find": {"q": "tea"}}]`.
+Apertus makes the name the key: `[{"find": {"q": "tea"}}]`. It and Granite 3 are from their chat
+templates, and the others from vLLM's parsers.
 """
 
 from toolwire.formats.common import CHATML_END, THINK
@@ -35,13 +36,15 @@ apertus = Format(
     end_of_turn=("<|assistant_end|>",),
     aliases=("apertus2509",),
     models="Apertus 2509",
+    model_types=("apertus",),
 )
 
 granite = Format(
     "granite",
     calls=(also("<|tool_call|>", "<tool_call>"), CALLS),
     reasoning=Block(
-        also("<think>", "Here is my thought process:"), also("</think>", "Here is my response:")
+        also("<think>", "Here is my thought process:\n", "Here's my thought process:\n"),
+        also("</think>", "\nHere is my response:\n", "\nHere's my response:\n"),
     ),
     content=Block(tolerated("<response>"), tolerated("</response>")),
     end_of_turn=("<|end_of_text|>",),

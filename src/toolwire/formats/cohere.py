@@ -2,6 +2,8 @@ r"""Cohere's Command, from its chat templates.
 
 Plan.<|END_THINKING|><|START_ACTION|>[\n
     {"tool_call_id": "0", "tool_name": "find", "parameters": {"q": "tea"}}\n]<|END_ACTION|>
+
+Citations, `<co>span</co: 0:[1]>`, stay in the text: without them a client cannot show its sources.
 """
 
 from toolwire.syntax import Block, Format, Ids, also, array, envelope, lost

@@ -8,10 +8,9 @@ Plan.</think>Sure.\n\n<｜DSML｜tool_calls>\n<｜DSML｜invoke name="find">\n
 </｜DSML｜tool_calls>
 """
 
-from toolwire.formats.common import THINK
+from toolwire.formats.common import THINK, THINK_ON_LINES
 from toolwire.syntax import (
     NAME,
-    Block,
     Format,
     enclosed,
     flagged_invoke_section,
@@ -38,14 +37,17 @@ deepseek_v31 = Format(
 deepseek_v3 = deepseek_v31.variant(
     "deepseek_v3",
     calls=section(SECTION, enclosed(BEGIN, ("function" + SEPARATOR, NAME, FENCED), END), "\n"),
-    reasoning=Block("<think>\n", "\n</think>\n\n"),
+    reasoning=THINK_ON_LINES,
     aliases=("deepseekv3",),
     models="DeepSeek-V3, V3-0324, R1, R1-0528",
 )
 
+DSML = "｜DSML｜"
+MISSPELT = ("toolcalls", "tool")
+
 deepseek_v32 = deepseek_v31.variant(
     "deepseek_v32",
-    calls=flagged_invoke_section("｜DSML｜", "function_calls", ("tool_calls", "functioncalls")),
+    calls=("\n\n", flagged_invoke_section(DSML, "function_calls", ("tool_calls", "functioncalls"))),
     aliases=("deepseekv32",),
     models="DeepSeek-V3.2",
     model_types=("deepseek_v32",),
@@ -53,7 +55,7 @@ deepseek_v32 = deepseek_v31.variant(
 
 deepseek_v4 = deepseek_v31.variant(
     "deepseek_v4",
-    calls=flagged_invoke_section("｜DSML｜", "tool_calls", ("toolcalls", "tool", "function_calls")),
+    calls=("\n\n", flagged_invoke_section(DSML, "tool_calls", (*MISSPELT, "function_calls"))),
     aliases=("deepseekv4",),
     models="DeepSeek-V4-Flash, V4-Pro",
     model_types=("deepseek_v4",),
@@ -61,7 +63,7 @@ deepseek_v4 = deepseek_v31.variant(
 
 deepseek_v41 = deepseek_v31.variant(
     "deepseek_v41",
-    calls=flagged_invoke_section("｜DSML｜ ", "calls", ("tool_calls", "toolcalls", "tool")),
+    calls=("\n\n", flagged_invoke_section(DSML + " ", "calls", (*MISSPELT, "tool_calls"))),
     aliases=("deepseekv41",),
     models="DeepSeek-V4.1-Flash",
     model_types=("deepseek_v41",),

@@ -3,11 +3,11 @@ r"""Google's Gemma 4 and FunctionGemma, from their chat templates.
 <|channel>thought\nPlan.\n<channel|><|tool_call>call:find{n:3,q:<|"|>tea<|"|>}<tool_call|>
 """
 
-from toolwire.syntax import Block, Format, Marker, Repeat, also, delimited_call, either, missing
+from toolwire.syntax import Ahead, Block, Format, Marker, Repeat, also, delimited_call, missing
 
-THOUGHT = either(
-    also("<|channel>thought\n", "<|channel>"), missing("<|channel>", Marker("thought\n"))
-)
+# The look-ahead is no repair, so the bare label counts only where no prose precedes it.
+BARE_LABEL = (Ahead("thought\n"), missing("<|channel>", Marker("thought\n")))
+THOUGHT = also("<|channel>thought\n", "<|channel>", BARE_LABEL)
 
 gemma4 = Format(
     "gemma4",
@@ -15,6 +15,7 @@ gemma4 = Format(
     reasoning=Block(THOUGHT, "\n<channel|>"),
     end_of_turn=("<turn|>", "<eos>", "<|tool_response>"),
     models="Gemma 4",
+    model_types=("gemma4", "gemma4_unified"),
 )
 
 functiongemma = Format(

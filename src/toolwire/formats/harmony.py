@@ -1,4 +1,4 @@
-r"""OpenAI's Harmony, from its specification, and Beam, which takes over its messages.
+r"""OpenAI's Harmony, from its chat template. Beam, from the engines' parsers, has its messages.
 
 <|channel|>analysis<|message|>Plan.<|end|><|start|>assistant<|channel|>commentary
  to=functions.find <|constrain|>json<|message|>{"q": "tea"}
@@ -9,6 +9,7 @@ from toolwire.syntax import (
     NAME,
     Accepted,
     Ahead,
+    Arguments,
     Block,
     Call,
     Format,
@@ -40,6 +41,8 @@ JSON_START = either(
     Marker(" <|constrain|>json" + MESSAGE),
     "<|constrain|>json" + MESSAGE,
     Marker(" json" + MESSAGE),
+    missing(MESSAGE, (Ahead(" <|constrain|>json{"), "<|constrain|>json")),
+    missing(MESSAGE, (Ahead(" json{"), "json")),
 )
 CALL_HEADER = either(
     (
@@ -76,10 +79,11 @@ beam = openai.variant(
             RECIPIENT,
             NAME,
             also(ANALYSIS + " <|constrain|>xml" + MESSAGE, AFTER_NAME),
-            parameters("rfl:", (END,), frame="\n"),
+            Arguments(parameters("rfl:", (END,), layout="", frame="\n").each, between="\n"),
         )
     ),
     aside=None,
     models="Beam",
     second_hand=True,
+    model_types=("beam",),
 )

@@ -2,6 +2,8 @@ r"""A JSON envelope between two markers, from the Hermes, Qwen3 and Granite 4.0 
 
 <think>\nPlan.\n</think>\n\nSure.\n<tool_call>\n{"name": "find", "arguments": {"q": "tea"}}\n
 </tool_call>
+
+The families marked `second_hand` are known from the engines' parsers.
 """
 
 from toolwire.formats.common import CHATML_END, THINK, THINK_ON_LINES
@@ -9,11 +11,14 @@ from toolwire.syntax import (
     COMPACT_JSON,
     Block,
     Format,
+    Repaired,
     Repeat,
     also,
+    either,
     enclosed,
     envelope,
     optional,
+    pairs,
 )
 
 CALL = enclosed("<tool_call>\n", envelope(), "\n</tool_call>")
@@ -41,7 +46,7 @@ ripple = hermes.variant(
     reasoning=Block("<think>\n", "\n</think>\n"),
     models="Ripple",
     second_hand=True,
-    model_types=("ripple",),
+    model_types=("ricursive",),
 )
 
 trinity = hermes.variant(
@@ -66,12 +71,22 @@ ernie45 = hermes.variant(
 
 longcat = hermes.variant(
     "longcat",
-    calls=Repeat(enclosed("<longcat_tool_call>\n", envelope(), "\n</longcat_tool_call>"), "\n"),
+    calls=Repeat(
+        pairs(
+            ("<longcat_tool_call>", "</longcat_tool_call>"),
+            ("<longcat_arg_key>", "</longcat_arg_key>\n"),
+            ("<longcat_arg_value>", "</longcat_arg_value>\n"),
+            after_name="\n",
+            default_body=("\n", envelope(), "\n"),
+        ),
+        "\n",
+    ),
     reasoning=Block("<longcat_think>\n", "\n</longcat_think>\n"),
     assistant="ASSISTANT:",
     end_of_turn=("</longcat_s>",),
-    models="LongCat-Flash-Chat",
+    models="LongCat-Flash-Chat, and the later LongCat models that write pairs",
     second_hand=True,
+    model_types=("longcat_flash",),
 )
 
 internlm = hermes.variant(
@@ -94,7 +109,7 @@ internlm = hermes.variant(
 ergo = Format(
     "ergo",
     calls=Repeat(enclosed("<ctrl3>", envelope(dialect=COMPACT_JSON), "<ctrl4>")),
-    reasoning=Block("<ctrl1>", "<ctrl2>"),
+    reasoning=Block(either("<ctrl1>", Repaired("<ctrl1>", "reasoning opens again")), "<ctrl2>"),
     reasoning_open=True,
     end_of_turn=("<ctrl100>",),
     models="Ergo",

@@ -3,7 +3,8 @@ r"""IFM's K2 Horizon, from its chat template.
     Plan.</ifm|think><ifm|tool_calls>\n<ifm|tool_call>find\n<ifm|arg_key>q</ifm|arg_key>\n
     <ifm|arg_value>tea</ifm|arg_value>\n</ifm|tool_call>\n</ifm|tool_calls>
 
-The template's other two bodies, with a type tag and as a JSON envelope, are read too.
+The template's `tool_call_format` can ask for a JSON envelope between the call's tags, or for a type
+tag after each key. The type tag is free text, so it is read but not written.
 """
 
 from toolwire.syntax import HEADER, Block, Format, either, envelope, pairs, section, tolerated
@@ -18,15 +19,16 @@ k2_horizon = Format(
             ("<ifm|arg_value>", "</ifm|arg_value>\n"),
             after_name="\n",
             after_key=tolerated(("<ifm|arg_type>", HEADER, "</ifm|arg_type>")),
-            bodies=(envelope(),),
+            other_body=envelope(),
         ),
         between="\n",
     ),
     reasoning=Block(
-        either("<ifm|think>", "<ifm|think_fast>", "<ifm|think_faster>"),
+        either("<ifm|think>\n", "<ifm|think_fast>\n", "<ifm|think_faster>\n"),
         either("</ifm|think>", "</ifm|think_fast>", "</ifm|think_faster>"),
     ),
     reasoning_open=True,
     end_of_turn=("<|ifm|im_end|>",),
     models="K2 Horizon",
+    model_types=("k2_horizon",),
 )

@@ -1,4 +1,4 @@
-r"""Meta's Llama, from its chat templates and prompt guides, and Muse.
+r"""Meta's Llama and Muse, from their chat templates. Python calls are from the engines' parsers.
 
 {"name": "find", "parameters": {"q": "tea"}}
 
@@ -48,6 +48,7 @@ pythonic = Format(
     ),
     end_of_turn=(*LLAMA3_END, "<|eot|>", "<|eom|>"),
     models="Llama 3.2 1B and 3B, ToolACE",
+    second_hand=True,
 )
 
 llama4_pythonic = pythonic.variant(
@@ -83,6 +84,7 @@ muse_glimmer = Format(
     end_of_turn=("<|eot|>",),
     aliases=("sglang:muse",),
     models="Muse Glimmer",
+    model_types=("muse_glimmer",),
 )
 
 muse = muse_glimmer.variant(
@@ -93,4 +95,5 @@ muse = muse_glimmer.variant(
     aliases=("musespark",),
     models="Muse Spark",
     signs=("to=commentary",),
+    model_types=("muse_spark",),
 )

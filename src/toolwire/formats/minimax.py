@@ -6,6 +6,8 @@ r"""MiniMax, from its chat templates, and the families that took over M2's calls
 In M3 an argument is an element, and every tag follows `]<]minimax[>[`:
 
     <tool_call>\n<invoke name="find"><tags><item>tea</item></tags></invoke>\n</tool_call>
+
+Dots and ERNIE 5.5 are known from the engines' parsers.
 """
 
 from toolwire.formats.common import THINK_ON_LINES
@@ -13,6 +15,7 @@ from toolwire.syntax import (
     HEADER,
     KEY,
     NAME,
+    Accepted,
     Arguments,
     Block,
     Call,
@@ -40,6 +43,7 @@ minimax_m2 = Format(
     end_of_turn=("[e~[",),
     aliases=("minimax-m2",),
     models="MiniMax-M2 to M2.7",
+    model_types=("minimax_m2",),
 )
 
 TAG = "]<]minimax[>["
@@ -67,6 +71,7 @@ minimax_m3 = Format(
     end_of_turn=("[e~[",),
     aliases=("minimax-m3",),
     models="MiniMax-M3",
+    model_types=("minimax_m3_vl",),
 )
 
 dots = Format(
@@ -75,13 +80,14 @@ dots = Format(
         wrapped(
             ("\n<dots_function_call>\n", "\n</dots_function_call>"),
             *invoke(frame="\n"),
-            others=(envelope(),),
+            other_body=Accepted(envelope()),
         )
     ),
     reasoning=THINK_ON_LINES,
     assistant="<|assistant|>",
     models="dots3-note",
     second_hand=True,
+    model_types=("dots3_note",),
 )
 
 ernie55 = Format(
@@ -92,4 +98,5 @@ ernie55 = Format(
     end_of_turn=("<|ernie:im_end|>",),
     models="ERNIE 5.5 Flash",
     second_hand=True,
+    model_types=("ernie5_5_moe",),
 )

@@ -52,6 +52,7 @@ kimi_k2 = Format(
     end_of_turn=("<|im_end|>",),
     ids=Ids("functions.{name}:{index}", strict=True),
     models="Kimi-K2-Instruct, K2-Thinking, K2.5 to K2.7",
+    model_types=("kimi_k25",),
 )
 
 RESPONSE, END_RESPONSE = "<|open|>response<|sep|>", "<|close|>response<|sep|>"

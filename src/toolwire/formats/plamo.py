@@ -1,4 +1,6 @@
-r"""Preferred Networks' PLaMo 3. `<x>` stands for `<|plamo:begin_x:plamo|>`, `</x>` for its `end_`:
+r"""Preferred Networks' PLaMo 3, from vLLM's parser.
+
+`<x>` stands for `<|plamo:begin_x:plamo|>`, `</x>` for its `end_`:
 
 Plan.</think><tool_requests><tool_request><tool_name>find</tool_name><tool_arguments>
 <|plamo:constrain|>json<|plamo:msg|>{"q": "tea"}</tool_arguments></tool_request>

@@ -1,4 +1,4 @@
-r"""Calls in Python's syntax between markers, from the Olmo 3 and LFM2.5 chat templates.
+r"""Calls in Python's syntax between markers, from LFM2.5's chat template and vLLM's Olmo 3 parser.
 
 <function_calls>find(q="tea", ok=true)\nfind(q="milk")</function_calls>
 
@@ -17,7 +17,9 @@ from toolwire.syntax import (
     Format,
     Literal,
     Raw,
+    Repaired,
     Repeat,
+    Word,
     also,
     array,
     doubled,
@@ -36,6 +38,7 @@ olmo3 = Format(
     reasoning=THINK,
     end_of_turn=CHATML_END,
     models="Olmo 3 Instruct and Think",
+    second_hand=True,
 )
 
 # The template puts a string between single quotes without escaping anything.
@@ -45,15 +48,19 @@ LFM_VALUE = either(
     Literal(PYTHON_REPR, SCALAR | CONTAINER),
 )
 
+LFM_END = "<|tool_call_end|>"
+ECHO = (Ahead("["), Word("stray", "json"), LFM_END)
+
 lfm2 = Format(
     "lfm2",
     calls=(
         "<|tool_call_start|>",
         array(also(python_call(LFM_VALUE), envelope())),
-        "<|tool_call_end|>",
-        doubled("<|tool_call_end|>"),
+        LFM_END,
+        either(doubled(LFM_END), Repaired(ECHO, "the calls are repeated after their closer")),
     ),
     reasoning=THINK,
     end_of_turn=CHATML_END,
     models="LFM2, LFM2.5",
+    model_types=("lfm2", "lfm2_moe", "lfm2_vl"),
 )

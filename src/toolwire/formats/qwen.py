@@ -3,13 +3,34 @@ r"""Qwen's function tags, from its chat templates, and the families that took th
     Plan.\n</think>\n\nSure.\n\n<tool_call>\n<function=find>\n<parameter=q>\ntea\n</parameter>\n
     </function>\n</tool_call>
 
-Qwen 2.5 and plain Qwen3 write `hermes`.
+Qwen 2.5 and plain Qwen3 write `hermes`. The families marked `second_hand` are known from the
+engines' parsers, and Granite 4.2 through Nemotron 3's template.
 """
 
 from toolwire.formats.common import CHATML_END, THINK, THINK_ON_LINES
-from toolwire.syntax import PYTHON_REPR, Block, Format, Raw, Repeat, function
+from toolwire.syntax import (
+    KEY,
+    NAME,
+    PYTHON_REPR,
+    Accepted,
+    Ahead,
+    Arguments,
+    Block,
+    Call,
+    Format,
+    Marker,
+    Node,
+    Raw,
+    Repeat,
+    doubled,
+    either,
+    envelope,
+    function,
+    lost,
+    missing,
+)
 
-WRAPPER = ("<tool_call>\n", "</tool_call>")
+WRAPPER = ("<tool_call>", "</tool_call>")
 VALUE = Raw(python_words=True)
 CALL = function(WRAPPER, VALUE)
 
@@ -21,11 +42,29 @@ qwen3_coder = Format(
     end_of_turn=CHATML_END,
     aliases=("qwen3_xml",),
     models="Qwen3-Coder, Qwen3-Coder-Next, Qwen3.5, 3.6 and 3.8",
+    signs=("<think>\n\n</think>",),
+    model_types=("qwen3_5", "qwen3_5_moe"),
+)
+
+
+def _on_lines(newline: str) -> Node:
+    """A value whose closer counts only at the start of a line."""
+    closer = Marker(newline + "</parameter>")
+    unclosed = either(Ahead(newline + "<parameter="), Ahead(newline + "</function>"))
+    empty = (Ahead(">" + closer.text + newline), ">")
+    opener = either(Marker(">" + newline), Accepted(empty))
+    return opener, VALUE, either(closer, missing(closer, unclosed)), "\n"
+
+
+QWEN4_ARGUMENT = ("<parameter=", KEY, either(_on_lines("\n"), Accepted(_on_lines("\r\n"))))
+QWEN4_CALL = (
+    ("<tool_call>\n", "<function=", NAME, ">\n"),
+    (Arguments(QWEN4_ARGUMENT), "</function>\n", lost("</tool_call>")),
 )
 
 qwen4 = qwen3_coder.variant(
     "qwen4",
-    calls=Repeat(CALL),
+    calls=Repeat((Call(QWEN4_CALL), doubled("</tool_call>")), either("", "\n")),
     reasoning=THINK,
     reasoning_open=True,
     models="Qwen4",
@@ -36,12 +75,13 @@ qwen4 = qwen3_coder.variant(
 
 mimo = qwen3_coder.variant(
     "mimo",
-    calls=Repeat(function(("<tool_call>", "</tool_call>"), VALUE, layout="", frame="")),
+    calls=Repeat(function(WRAPPER, VALUE, layout=either("", "\n"), frame="")),
     reasoning=THINK,
     separator="",
     models="MiMo-V2-Flash to MiMo-V2.6",
     second_hand=True,
     signs=("You are MiMo", "keep_all_reasoning"),
+    model_types=("mimo_v2_flash",),
 )
 
 step3p5 = qwen3_coder.variant(
@@ -51,14 +91,24 @@ step3p5 = qwen3_coder.variant(
     reasoning_open=True,
     separator="",
     models="Step-3.5-Flash, Step-3.7-Flash",
-    signs=("<|im_start|>tool_response",),
-    model_types=("step3p5",),
+    signs=("<|im_start|>tool_response", "Reasoning: "),
+    model_types=("step3p5", "step3p7"),
 )
 
-step5 = step3p5.variant("step5", models="Step-5-Preview", second_hand=True, model_types=("step5",))
+step5 = step3p5.variant(
+    "step5",
+    models="Step-5-Preview",
+    second_hand=True,
+    model_types=("step5", "step5_vl"),
+)
 
 nanbeige = qwen3_coder.variant(
-    "nanbeige", reasoning_open=True, models="Nanbeige 4.2", model_types=("nanbeige",)
+    "nanbeige",
+    calls=Repeat(function(WRAPPER, VALUE, other_body=(envelope(), "\n")), "\n"),
+    reasoning_open=True,
+    models="Nanbeige 4.2",
+    signs=("南北阁", "tool_call_format"),
+    model_types=("nanbeige",),
 )
 
 granite_toolcall_parser = step3p5.variant(
@@ -66,23 +116,23 @@ granite_toolcall_parser = step3p5.variant(
     calls=Repeat((CALL, "\n")),
     separator="\n",
     models="Granite 4.2, Nemotron 3",
-    second_hand=True,
     signs=("truncate_history_thinking",),
 )
 
 zaya = qwen3_coder.variant(
     "zaya",
-    calls=Repeat(function(("<zyphra_tool_call>\n", "</zyphra_tool_call>"), VALUE), "\n"),
+    calls=Repeat(function(("<zyphra_tool_call>", "</zyphra_tool_call>"), VALUE), "\n"),
     reasoning_open=True,
     aliases=("zaya_xml", "zyphra_xml"),
     models="ZAYA1",
     second_hand=True,
+    model_types=("zaya",),
 )
 
 seed_oss = Format(
     "seed_oss",
     calls=Repeat(
-        function(("\n<seed:tool_call>\n", "</seed:tool_call>"), Raw(dialect=PYTHON_REPR), frame="")
+        function(("\n<seed:tool_call>", "</seed:tool_call>"), Raw(dialect=PYTHON_REPR), frame="")
     ),
     reasoning=Block("<seed:think>", "</seed:think>"),
     content=Block("\n"),

@@ -1,33 +1,32 @@
-r"""Sber's GigaChat. GigaChat 4 is from its chat template.
+r"""Sber's GigaChat, from its chat templates.
 
     Sure.<|function_call|>{"name": "find", "arguments": {"q": "tea"}}
 
-From 3.5 on, the calls are DeepSeek-V4's with `GCML` for `DSML`.
+GigaChat 3.0 opens the call with a new role header instead. From 3.5 on,
+the calls are DeepSeek-V4's with `GCML` for `DSML`.
 """
 
-from toolwire.syntax import Block, Call, Format, also, envelope, flagged_invoke_section
+from toolwire.syntax import Block, Call, Format, either, envelope, flagged_invoke_section
 
 END_OF_TURN = ("<|message_sep|>", "</s>")
-OPENER = also("<|function_call|>", "<|message_sep|>\n\nfunction call<|role_sep|>")
+OPENER = either("<|function_call|>", "<|message_sep|>\n\nfunction call<|role_sep|>\n")
 
 gigachat3 = Format(
     "gigachat3",
     calls=Call((OPENER, envelope())),
     end_of_turn=END_OF_TURN,
-    models="GigaChat 3",
-    second_hand=True,
+    models="GigaChat 3 and 3.1",
 )
 
-gigachat4 = Format(
-    "gigachat4",
+gigachat35 = Format(
+    "gigachat35",
     calls=flagged_invoke_section("｜GCML｜", "tool_calls"),
-    reasoning=Block("<think>", "</think>"),
-    content=Block("\n\n"),
+    reasoning=Block("<think>", "</think>\n\n"),
+    separator="\n\n",
     reasoning_open=True,
     end_of_turn=END_OF_TURN,
-    models="GigaChat 4",
+    models="GigaChat 3.5",
+    model_types=("gigachat3_5",),
 )
 
-gigachat35 = gigachat4.variant(
-    "gigachat35", models="GigaChat 3.5", second_hand=True, model_types=("gigachat3_5",)
-)
+gigachat4 = gigachat35.variant("gigachat4", models="GigaChat 4", model_types=("gigachat4",))

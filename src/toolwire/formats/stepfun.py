@@ -1,4 +1,4 @@
-r"""StepFun's Step 3. Later Step models write Qwen's function tags.
+r"""StepFun's Step 3, from the engines' parsers. Later Step models write Qwen's function tags.
 
 Plan.\n</think>\n<｜tool_calls_begin｜>\n<｜tool_call_begin｜>\nfunction<｜tool_sep｜>
 <steptml:invoke name="find"><steptml:parameter name="q">tea</steptml:parameter>
@@ -28,4 +28,5 @@ step3 = Format(
     end_of_turn=("<|EOT|>",),
     models="Step 3",
     second_hand=True,
+    model_types=("step3_vl", "step3_text"),
 )

@@ -1,4 +1,4 @@
-r"""Tencent's Hy3 (from its chat template), Hy4 and Hunyuan-A13B.
+r"""Tencent's Hy3, from its chat template; Hy4 and Hunyuan-A13B, from the engines' parsers.
 
 Plan.</think:opensource><tool_calls:opensource>\n<tool_call:opensource>find
 <tool_sep:opensource>\n<arg_key:opensource>q</arg_key:opensource>\n
@@ -10,13 +10,13 @@ Plan.</think:opensource><tool_calls:opensource>\n<tool_call:opensource>find
 """
 
 from toolwire.syntax import (
+    Accepted,
     Block,
     Format,
     Repaired,
     array,
     either,
     envelope,
-    optional,
     pairs,
     section,
     tolerated,
@@ -25,6 +25,11 @@ from toolwire.syntax import (
 CALL = ("<tool_call:opensource>", "</tool_call:opensource>")
 SEPARATOR = "<tool_sep:opensource>\n"
 
+# Pruned 4-bit checkpoints end the name with a value's closer.
+PRUNED = Repaired("</arg_value:opensource>", "<tool_sep> is misspelt")
+HY4_END = "<｜hy_end:opensource｜>"
+
+# SGLang's `hunyuan` serves Hy4 as well, so Hy4's layout and end of turn hold here too.
 hy_v3 = Format(
     "hy_v3",
     calls=section(
@@ -33,20 +38,18 @@ hy_v3 = Format(
             CALL,
             ("<arg_key:opensource>", "</arg_key:opensource>\n"),
             ("<arg_value:opensource>", "</arg_value:opensource>\n"),
-            # Pruned 4-bit checkpoints end the name with a value's closer.
-            after_name=either(
-                optional(SEPARATOR), Repaired("</arg_value:opensource>", "<tool_sep> is misspelt")
-            ),
+            after_name=either(SEPARATOR, (), PRUNED),
         ),
         between="\n",
     ),
     reasoning=Block("<think:opensource>", "</think:opensource>"),
     assistant="<｜hy_Assistant:opensource｜>",
-    end_of_turn=("<｜hy_eos:opensource｜>",),
+    end_of_turn=("<｜hy_eos:opensource｜>", HY4_END),
     suffix=":opensource",
     aliases=("hunyuan",),
     models="Hy3, Hy3-preview",
     signs=("hy_Assistant",),
+    model_types=("hy_v3",),
 )
 
 hy_v4 = hy_v3.variant(
@@ -62,18 +65,19 @@ hy_v4 = hy_v3.variant(
     ),
     reasoning_open=True,
     assistant="<｜hy_middle:opensource｜>",
-    end_of_turn=("<｜hy_end:opensource｜>",),
+    end_of_turn=(HY4_END,),
     models="Hy4-preview, Hy4-flash",
     second_hand=True,
     signs=("hy_middle",),
+    model_types=("hy_v4", "hy_v4_flash", "hy_v4_vl", "hy_v4_flash_vl"),
 )
 
 hunyuan_a13b = Format(
     "hunyuan_a13b",
     calls=("<tool_calls>", array(envelope()), "</tool_calls>"),
     reasoning=Block("<think>\n", "\n</think>\n"),
-    content=Block(("<answer>\n", tolerated("助手：")), always=True),
-    ending="\n</answer>",
+    content=Block(either(("<answer>\n", tolerated("助手：")), Accepted("助手："), ()), always=True),
+    ending=either("\n</answer>", ()),
     assistant="<|extra_0|>",
     end_of_turn=("<|eos|>",),
     models="Hunyuan-A13B",

@@ -1,4 +1,4 @@
-r"""Thinking Machines' Inkling, from community ports of its renderer.
+r"""Thinking Machines' Inkling, from ports of its encoder.
 
 <|content_thinking|>Plan.<|end_message|><|message_model|>find<|content_invoke_tool_json|>
 {"name":"find","args":{"q":"tea"}}<|end_message|>
@@ -32,4 +32,5 @@ inkling = Format(
     end_of_turn=("<|content_model_end_sampling|>",),
     aliases=("inkling2",),
     models="Inkling, Inkling-Small, Inkling 2",
+    model_types=("inkling_model", "inkling_mm_model", "inkling2", "inkling2_model"),
 )

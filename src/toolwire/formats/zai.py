@@ -2,11 +2,12 @@ r"""Z.ai's GLM, from its chat templates, and the families that took over its cal
 
     Plan.</think>Sure.<tool_call>find<arg_key>q</arg_key><arg_value>tea</arg_value></tool_call>
 
-GLM-4.5 writes the same with a newline before each tag that opens.
+GLM-4.5 writes the same with a newline before each tag that opens. The families marked
+`second_hand` are known from SGLang's parsers.
 """
 
 from toolwire.formats.common import THINK
-from toolwire.syntax import Block, Format, Repeat, envelope, pairs
+from toolwire.syntax import Accepted, Block, Format, Repeat, either, envelope, pairs
 
 CALL = ("<tool_call>", "</tool_call>")
 KEY = ("<arg_key>", "</arg_key>")
@@ -39,12 +40,24 @@ glm45 = glm47.variant(
 
 ling3 = glm47.variant(
     "ling3",
-    calls=Repeat(pairs(CALL, KEY_ON_A_LINE, VALUE, after_name="\n", before_closer="\n"), "\n"),
+    # The template's history has no newline between pairs, but its instructions show one.
+    calls=Repeat(
+        pairs(
+            CALL,
+            KEY_ON_A_LINE,
+            VALUE,
+            after_name="\n",
+            between=either("", "\n"),
+            before_closer="\n",
+        ),
+        "\n",
+    ),
     separator="\n",
     assistant="<role>ASSISTANT</role>",
     end_of_turn=("<|role_end|>",),
     models="Ling-3.0",
     signs=("<|role_end|>",),
+    model_types=("bailing_hybrid", "bailing_moe_v3_vl"),
 )
 
 spark25 = glm47.variant(
@@ -53,6 +66,7 @@ spark25 = glm47.variant(
     end_of_turn=("<｜end▁of▁sentence｜>",),
     models="Spark 2.5",
     signs=("<|Bot|>",),
+    model_types=("spark2_5",),
 )
 
 poolside_v1 = glm47.variant(
@@ -65,9 +79,17 @@ poolside_v1 = glm47.variant(
     end_of_turn=("</assistant>",),
     models="Laguna XS.2, XS-2.1, S-2.1",
     signs=("〈|EOS|〉",),
+    model_types=("laguna",),
 )
 
-flint = glm47.variant("flint", reasoning_open=False, models="Flint")
+flint = glm47.variant(
+    "flint",
+    reasoning_open=False,
+    end_of_turn=("<|observation|>", "<|user|>", "<|end_of_text|>"),
+    models="Flint",
+    signs=("flint",),
+    model_types=("flint",),
+)
 
 iquest_q1 = glm47.variant(
     "iquest_q1",
@@ -76,6 +98,7 @@ iquest_q1 = glm47.variant(
     end_of_turn=(),
     models="IQuest Q1",
     second_hand=True,
+    model_types=("iquest_q1",),
 )
 
 xing4_0 = glm47.variant(
@@ -85,11 +108,12 @@ xing4_0 = glm47.variant(
             CALL,
             ("<param_key>", "</param_key>"),
             ("<param_value>", "</param_value>"),
-            bodies=(envelope(),),
+            other_body=Accepted(envelope()),
         )
     ),
     assistant="",
     end_of_turn=(),
     models="Xing 4.0",
     second_hand=True,
+    model_types=("xing4_0",),
 )

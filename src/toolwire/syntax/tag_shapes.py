@@ -54,16 +54,22 @@ def raw_value(
     )
 
 
-def section(tags: Tags, call: Node, between: str = "", misspellings: tuple[str, ...] = ()) -> Node:
+def section(tags: Tags, call: Node, between: str = "", misspellings: tuple[Tags, ...] = ()) -> Node:
     """All of a turn's calls between two markers."""
     opener, closer = tags
     stray = tolerated(Word("stray"))
     calls = (stray, Repeat((call, stray), between))
+    start = misspelt(opener, *(wrong for wrong, _ in misspellings))
+    end = misspelt(closer, *(wrong for _, wrong in misspellings))
     return either(
-        (misspelt(opener, *misspellings), doubled(opener), calls, closer, doubled(closer)),
+        (start, doubled(opener), calls, end, doubled(closer)),
         missing(opener, (call, tolerated(closer))),
         Accepted(opener + closer),
     )
+
+
+def _on_a_line(tag: str) -> Node:
+    return either(tag, Repaired("\\n" + tag, "a backslash and n stand for a newline"))
 
 
 def pairs(
@@ -73,52 +79,59 @@ def pairs(
     *,
     after_name: Node = (),
     after_key: Node = (),
+    between: Node = (),
     before_closer: str = "",
-    bodies: tuple[Node, ...] = (),
+    default_body: Node = (),
+    other_body: Node = (),
 ) -> Node:
-    """`<call>name<key>…</key><value>…</value>…</call>`, or one of `bodies` between the tags."""
+    """`<call>name<key>…</key><value>…</value>…</call>`.
 
-    def on_a_line(tag: str) -> Node:
-        escaped = Repaired("\\n" + tag, "a backslash and n stand for a newline")
-        return either(tag, escaped)
-
+    The tags may hold another body instead. The renderer prefers a `default_body` to the pairs.
+    """
     closer = value_closer(value[1], (key[0], call[1]))
     argument = (
-        on_a_line(key[0]),
+        _on_a_line(key[0]),
         KEY,
         either((key[1], doubled(key[1])), missing(key[1], Ahead(value[0]))),
         after_key,
-        either((on_a_line(value[0]), Raw(), closer), missing(value[0], (Raw(), value[1]))),
+        either((_on_a_line(value[0]), Raw(), closer), missing(value[0], (Raw(), value[1]))),
     )
-    body = (NAME, after_name, also(Arguments(argument), json_object()), before_closer)
-    end = either(on_a_line(call[1]), missing(call[1], Ahead(call[0].strip())))
-    return Call((call[0], doubled(call[0]), also(body, *bodies), end)), doubled(call[1])
+    named = (NAME, after_name, also(Arguments(argument, between), json_object()), before_closer)
+    body = either(*filter(None, (default_body, named, other_body)))
+    end = either(_on_a_line(call[1]), missing(call[1], Ahead(call[0].strip())))
+    return Call((call[0], doubled(call[0]), body, end)), doubled(call[1])
 
 
-def wrapped(tags: Tags, body: Node, closer: str, others: tuple[Node, ...] = ()) -> Node:
-    """One call in a wrapper of its own: `body` and `closer`, or else one of `others`."""
+def wrapped(tags: tuple[Node, Node], body: Node, closer: Node, other_body: Node = ()) -> Node:
+    """One call in a wrapper of its own: `body` and `closer`, or else `other_body`."""
     before, after = tags
     end = either((closer, doubled(closer), lost(after)), missing(closer, after))
-    inside = also((body, end), *((other, lost(after)) for other in others))
-    return Call(either((before, doubled(before), inside), missing(before, (body, end)))), doubled(
-        after
-    )
+    inside = either((body, end), *([(other_body, lost(after))] if other_body else []))
+    call = either((before, doubled(before), inside), missing(before, (body, end)))
+    return Call(call), doubled(after)
 
 
-def function(wrapper: Tags, raw: Raw = Raw(), *, layout: str = "\n", frame: str = "\n") -> Node:
+def function(
+    wrapper: Tags,
+    raw: Raw = Raw(),
+    *,
+    layout: Node = "\n",
+    frame: str = "\n",
+    other_body: Node = (),
+) -> Node:
     """`<function=name><parameter=key>…</parameter>…</function>` in a wrapper."""
     followers = ("<parameter=", "</function>", wrapper[1])
-    value = raw_value(">", raw, "</parameter>" + layout, followers, frame)
+    value = raw_value(">", raw, "</parameter>", followers, frame)
     if frame:
         unclosed = (Marker(frame), raw, value_closer("</parameter>", followers, frame))
         value = either(value, missing(">", unclosed))
-    body = ("<function=", NAME, ">" + layout, Arguments(("<parameter=", KEY, value)))
-    return wrapped(wrapper, body, "</function>" + layout)
+    body = ("<function=", NAME, ">", layout, Arguments(("<parameter=", KEY, value, layout)))
+    return wrapped(((wrapper[0], layout), wrapper[1]), body, ("</function>", layout), other_body)
 
 
 def parameters(
     prefix: str, followers: tuple[str, ...], layout: str = "\n", frame: str = ""
-) -> Node:
+) -> Arguments:
     """`<parameter name="key">…</parameter>`, repeated, each tag's name after `prefix`."""
     opener = f"<{prefix}parameter name="
     closer = f"</{prefix}parameter>{layout}"
@@ -145,7 +158,7 @@ def closer_before(closer: str, follower: Node) -> Node:
 
 def flagged_invoke_section(prefix: str, name: str, misspellings: tuple[str, ...] = ()) -> Node:
     """A section of `invoke` calls whose parameters say `string="true"` or `string="false"`."""
-    tags = (f"\n\n<{prefix}{name}>\n", f"\n</{prefix}{name}>")
+    tags = (f"<{prefix}{name}>\n", f"\n</{prefix}{name}>")
     opener, closer = f"<{prefix}parameter name=", f"\n</{prefix}invoke>"
     end = value_closer(f"</{prefix}parameter>", (opener, closer))
     value = either(
@@ -156,4 +169,5 @@ def flagged_invoke_section(prefix: str, name: str, misspellings: tuple[str, ...]
     arguments = also(Arguments((attribute(opener, KEY), value, end), "\n"), json_object())
     body = also((">\n", arguments, closer_before(closer, tags[1])), "/>")
     call = (Call((attribute(f"<{prefix}invoke name=", NAME), body)), doubled(closer))
-    return section(tags, call, "\n", tuple(f"<{prefix}{other}>" for other in misspellings))
+    wrong = tuple((f"<{prefix}{other}>", f"</{prefix}{other}>") for other in misspellings)
+    return section(tags, call, "\n", wrong)
