@@ -3,8 +3,10 @@
 import argparse
 import json
 import sys
-from pathlib import Path
 from typing import Any
+
+from toolwire.cli.inputs import read_json, read_tools
+from toolwire.cli.terminal import inert, inert_json
 
 _MODES = ("auto", "none", "required")
 
@@ -16,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--tools",
         required=True,
         metavar="FILE",
-        help='JSON: a list of tools, or a request or MCP reply that has "tools"; - is stdin',
+        help='JSON: a list of tools, or a request or MCP reply that has "tools"',
     )
     add("--to", required=True, choices=("xgrammar", "lark", "gbnf", "json-schema"))
     add(
@@ -50,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         parallel=args.parallel,
         reasoning_open=args.reasoning_open or None,
         prompt=args.prompt,
-        response_format=args.response_format and _object(args.response_format),
+        response_format=_response_format(args.response_format),
     )
     if args.to == "lark":
         text = constraint.lark(args.special_token)
@@ -58,39 +60,24 @@ def run(args: argparse.Namespace) -> int:
         text = constraint.gbnf()
     else:
         data = constraint.structural_tag() if args.to == "xgrammar" else constraint.json_schema()
-        text = json.dumps(data, indent=2) + "\n"
+        text = inert_json(data, indent=2) + "\n"
     sys.stdout.write(text)
     for found in constraint.unenforced:
-        print(f"not enforced: {str(found)!r}", file=sys.stderr)
+        print(f"not enforced: {inert(str(found))}", file=sys.stderr)
     return 0
 
 
-def _read(path: str) -> Any:
-    try:
-        return json.loads(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not JSON: {error}") from None
-
-
-def _object(path: str) -> dict[str, Any]:
-    if not isinstance(found := _read(path), dict):
-        raise ValueError(f"{path} holds no JSON object")
-    return found
-
-
 def _tools(path: str, strict: bool) -> list[Any]:
-    from toolwire.tools import Tools
-
-    found = _read(path)
-    for key in ("result", "tools"):
-        if isinstance(found, dict):
-            found = found.get(key, found)
-    if not isinstance(found, list):
-        raise ValueError(f"{path} holds no list of tools")
     return [
         {"name": tool.name, "parameters": tool.parameters, "strict": strict or tool.strict}
-        for tool in Tools(found).values()
+        for tool in read_tools(path).values()
     ]
+
+
+def _response_format(path: str | None) -> dict[str, Any] | None:
+    if not isinstance(found := path and read_json(path), dict | None):
+        raise ValueError(f"{path} holds no JSON object")
+    return found
 
 
 def _choice(text: str) -> Any:

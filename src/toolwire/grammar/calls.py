@@ -8,7 +8,7 @@ from string import Formatter
 from typing import Any
 
 from toolwire.grammar import codecs
-from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordSlot, layout
+from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordSlot
 from toolwire.grammar.patterns import whole
 from toolwire.grammar.quoting import escaped
 from toolwire.grammar.tree import (
@@ -48,32 +48,32 @@ class Calls:
         self._arguments: dict[tuple[Values, Pairs], Node] = {}
         self._bodies: dict[int, Node] = {}
 
-    def spell(self, form: Form | None = None, *, many: bool) -> Node:
+    def spell(self, form: Form, *, many: bool) -> Node:
         """The format's `calls`, or a part of them. Without `many`, they hold one call."""
         options = []
-        for pieces in layout(self.format).calls if form is None else form:
+        for pieces in form:
             parts: list[Node] = []
             for piece in pieces:
                 if isinstance(piece, Loop):
                     body = rule(self.spell(piece.body, many=many))
                     parts.append(joined(body, piece.between) if many else body)
                 elif isinstance(piece, CallBody):
-                    parts.append(self._body(piece))
+                    parts.append(self._each_tool(piece.body))
                 elif isinstance(piece, Fixed):
                     parts.append(piece.node)
                 elif isinstance(piece, WordSlot) and piece.word.role == "name again":
-                    return self._each_tool(form or layout(self.format).calls)
+                    return self._each_tool(form)
                 else:
                     raise ValueError(f"format {self.format.name} writes a slot outside its Call")
             options.append(seq(*parts))
         return alt(*options)
 
-    def _body(self, call: CallBody) -> Node:
-        if id(call) not in self._bodies:
-            self._bodies[id(call)] = self._each_tool(call.body)
-        return self._bodies[id(call)]
-
     def _each_tool(self, form: Form) -> Node:
+        if id(form) not in self._bodies:
+            self._bodies[id(form)] = self._choice(form)
+        return self._bodies[id(form)]
+
+    def _choice(self, form: Form) -> Node:
         """A choice of tools, with the fixed text at both ends written once."""
         options = []
         for pieces in form:
@@ -127,7 +127,7 @@ class Calls:
                 *[
                     tool.members(
                         shape,
-                        partial(_pair, pairs.each, tool, shape),
+                        partial(_pair, pairs.each, tool, shape, shapes),
                         pairs.between,
                         is_sorted=pairs.is_sorted,
                         budget=budget,
@@ -142,7 +142,9 @@ class Calls:
         return self._arguments[tool, pairs]
 
 
-def _pair(each: Form, tool: Values, shape: Branch, key: Node, schema: Schema) -> Node:
+def _pair(
+    each: Form, tool: Values, shape: Branch, union: list[Branch], key: Node, schema: Schema
+) -> Node:
     options = []
     for pieces in each:
         parts: list[Node] = []
@@ -150,8 +152,11 @@ def _pair(each: Form, tool: Values, shape: Branch, key: Node, schema: Schema) ->
             if type(piece) is Fixed:
                 parts.append(piece.node)
             elif type(piece) is ValueSlot:
-                view = codecs.view_of(shape, key) if piece.codec.typed_by_schema else None
-                parts.append(tool.value(schema, view, piece.codec))
+                codec = piece.codec
+                view = codecs.view_of(shape, key) if codec.typed_by_schema else None
+                if len(union) > 1 and isinstance(codec, codecs.RawText):
+                    codec = codec.in_union(union, key, schema)
+                parts.append(tool.value(schema, view, codec))
             elif type(piece) is WordSlot:
                 parts.append(_key(key, piece, tool.strict))
         options.append(seq(*parts))

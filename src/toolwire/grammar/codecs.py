@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from copy import copy
 from functools import cache, partial
 from itertools import combinations
 from typing import Any, Protocol
@@ -43,7 +44,7 @@ _BLANK = WHITESPACE | Chars.spanning([(0, 0x1F), (0x7F, 0x9F)])
 _NOT_IN_BARE_KEYS = "(){}[],:="
 _NO_ENTITIES = without(Chars.of("<&\n"))
 _EXACT_NUMBER = whole(r"0|-?[1-9]\d*|-?\d+(\.0|\.\d*[1-9])|-?[1-9](\.\d*[1-9])?e[+-]\d\d+")
-_OPENINGS = {"array": r"""[\s"'\d\[\]{(+.-]""", "object": r"""[\s"'}]"""}
+_WORDS = alt(*literal.WORDS, *literal.PYTHON_WORDS)
 _MAX_COMPARED = 32
 
 
@@ -202,19 +203,37 @@ class RawText:
     typed_by_schema = True
 
     def __init__(
-        self, raw: Raw, tail: str, stops: tuple[str, ...], within: Node = ANYTHING
+        self,
+        raw: Raw,
+        tail: str,
+        stops: tuple[str, ...],
+        within: Node = ANYTHING,
+        *,
+        literals: bool = True,
     ) -> None:
         self.raw = raw
-        self.types = raw.types or ALL_TYPES
+        self.types = raw.types or (ALL_TYPES if literals else ALL_TYPES - CONTAINER)
         self.tail = tail
         self.stops = stops
         self.within = both(within, _NO_ENTITIES) if raw.entities else within
         self.containers = Literals(raw.dialect, CONTAINER & self.types or None, stops, ",")
         self.dialects = [raw.dialect, PYTHON] if raw.python_words else [raw.dialect]
+        self.rivals: list[Branch] = []
+
+    def in_union(self, union: list[Branch], key: Node, schema: Schema) -> RawText:
+        """This codec for a key whose string may be a container in another branch."""
+        if "string" not in schema.types or len(union) > _MAX_COMPARED:
+            return self
+        others = [other for shape in union if (other := view_of(shape, key)) not in (None, schema)]
+        codec = copy(self)
+        codec.rivals = [
+            b for other in others if other for b in other.branches if b.types & CONTAINER
+        ]
+        return codec if codec.rivals else self
 
     def spell(self, values: Values, shapes: list[Branch], view: Schema | None) -> Node:
         leaves, is_free = self.leaves(values, shapes, view)
-        if not self.types & CONTAINER or (is_free and not self.raw.entities):
+        if not self.types & CONTAINER or (is_free and not self.rivals):
             return leaves
         if not any(shape.types & CONTAINER for shape in shapes):
             return leaves
@@ -232,14 +251,19 @@ class RawText:
         if mixed and strings:
             within = both(within, complement(alt(*self._mistaken(values, shapes, view))))
 
-        text = Text(within, self.stops, self.tail)
-        options = [values.string(shape, text) for shape in strings]
         any_string = any(not keywords.limits(shape, STRING) for shape in strings)
-        if any_string and within == ANYTHING:
-            return next(
-                o for o, s in zip(options, strings, strict=True) if not keywords.limits(s, STRING)
-            ), True
+        is_free = any_string and within == ANYTHING
+        rivals = self.rivals if is_free else self.rivals + shapes
+        kinds = [
+            k for k in (ARRAY, OBJECT) if k <= self.types and any(k <= r.types for r in rivals)
+        ]
+        text = Text(
+            within, self.stops, self.tail, unlike=alt(*[_opening(k, rivals) for k in kinds])
+        )
+        if is_free:
+            return text, True
 
+        options = [values.string(shape, text) for shape in strings]
         spellings = list(self._constants(values, shapes))
         if mixed:
             spellings = [
@@ -277,9 +301,8 @@ class RawText:
 
         if view is None:
             if not all(all_valid(kind, kind) for kind in keywords.KEYWORDS):
-                words = alt(*literal.WORDS, *literal.PYTHON_WORDS)
                 yield seq(Chars.of('"[{(-0123456789') | _BLANK, ANYTHING)
-                yield seq(words, rep(_BLANK))
+                yield seq(_WORDS, rep(_BLANK))
             return
         for branch in view.branches:
             listed = [True, False, None] if branch.values is None else branch.values.values()
@@ -294,14 +317,17 @@ class RawText:
                         if "number" in types
                         else whole(r"0|-?[1-9]\d*(\.0|(\.\d*[1-9])?e\+\d\d+)?")
                     )
-        for kind, opener in ((ARRAY, "["), (OBJECT, "{")):
+        for kind in (ARRAY, OBJECT):
             if kind <= view.types and not all_valid(kind, kind):
-                # The second character decides, for that is as far as llguidance looks ahead.
-                second = whole(_OPENINGS[min(kind)])
-                words = alt(*literal.WORDS, *literal.PYTHON_WORDS)
-                if kind == ARRAY and _may_start_with_word(shapes):
-                    words = Chars.of("tfnTFN")
-                yield seq(opener, alt(second, words), ANYTHING)
+                yield seq(_opening(kind, shapes), ANYTHING)
+
+
+def _opening(kind: frozenset[str], shapes: list[Branch]) -> Node:
+    """How a container starts. Two characters decide, for llguidance looks no further."""
+    if kind == OBJECT:
+        return whole(r"""\{[\s"'}]""")
+    words = Chars.of("tfnTFN") if _may_start_with_word(shapes) else _WORDS
+    return alt(whole(r"""\[[\s"'\d\[\]{(+.-]"""), seq("[", words))
 
 
 def _may_start_with_word(shapes: list[Branch]) -> bool:
@@ -322,7 +348,7 @@ class NestedElements:
     def __init__(self, prefix: str, member: NestedElements | None = None) -> None:
         self.prefix = prefix
         self.tail = prefix + "</"
-        self.text = RawText(Raw(), self.tail, (prefix,))
+        self.text = RawText(Raw(), self.tail, (prefix,), literals=False)
         self.member: NestedElements = member or self
         self.entry: NestedElements = self if member else NestedElements(prefix, self)
 

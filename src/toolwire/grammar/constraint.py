@@ -58,7 +58,7 @@ def constrain(
         answer = values.complete(lambda: values.value(values.root, None, codec), "JSON")
         schemas.append(values)
 
-    root = Turn(format).spell(reasoning, calls, forced=choice.forced, many=many, answer=answer)
+    root = Turn(format, calls, forced=choice.forced, many=many, answer=answer).spell(reasoning)
     unenforced = tuple(dict.fromkeys(found for values in schemas for found in values.unenforced))
     return Constraint(format, root, calls, choice.forced, many, unenforced)
 

@@ -29,10 +29,12 @@ from toolwire.grammar.tree import (
     both,
     rep,
     seq,
-    without,
 )
 
 _PARAMETER_BITS = 64
+_ANY_BYTES = r"~/[^\s\S]/"
+"""llguidance sees at once that the complement of this is empty. Of `(?s:.*)` it has to prove it,
+and gives up beside a length."""
 _TOKEN_NAME = re.compile(r"<[^<>\s]+>").fullmatch
 _FIXED = re.compile("\0([0-9]+)\0")
 
@@ -141,8 +143,11 @@ class _Printer:
             case Text(language, stops, _, how, longest):
                 free = quoting.is_free(node)
                 own = _expression(both(language, rep(ANY, 0, longest)), how, free)
+                if node.unlike != NOTHING:
+                    own += f" & ~({_expression(node.unlike, None, False)} {_ANY_BYTES})"
                 if stops:
-                    own += " & " + _expression(without(*stops), None, False)
+                    found = _expression(alt(*stops), None, False)
+                    own += f" & ~({_ANY_BYTES} {found} {_ANY_BYTES})"
             case _:
                 assert isinstance(node, Alt)
                 own = " | ".join(self._lexeme(option, "") for option in node.options)
@@ -152,56 +157,53 @@ class _Printer:
     def _prose(self, prose: Prose, rest: Node) -> str:
         """Prose is one lexeme with as much of what follows as shows that it has ended."""
         heads: dict[Node, list[Node]] = {}
-        for head, onward, _ in self._heads(rest):
+        for head, onward, _ in self._heads(rest, prose.ends):
             heads.setdefault(onward, []).append(head)
         options = []
         for onward, found in heads.items():
             lexeme = self._lexeme(prose.body, alt(*found))
             options.append(lexeme if onward == "" else f"{lexeme} {self._node(onward)}")
         printed = options[0] if len(options) == 1 else f"({' | '.join(options)})"
-        stops = prose.body.stops if isinstance(prose.body, Text) else ()
         quoted = [
             reference
             for token, reference in self.references.items()
-            if any(token in marker for marker in prose.markers) and token not in "\0".join(stops)
+            if any(token in marker for marker in prose.markers)
+            and token not in "\0".join(prose.ends)
         ]
         if quoted:
             return f"({self._lexeme(prose.body, '')} ({' | '.join(quoted)}))* {printed}"
         return printed
 
-    def _heads(self, node: Node) -> Iterator[tuple[Node, Node, bool]]:
-        """Each way to split `node` after its first word, and whether it has one."""
+    def _heads(self, node: Node, ends: tuple[str, ...]) -> Iterator[tuple[Node, Node, bool]]:
+        """Each way to split `node` after one of `ends` or its first word, and whether it has one."""
         match node:
             case str():
-                before, *after = self.split(node)
-                yield before, "".join(after), bool(after) or any(map(str.isalnum, before))
-            case Chars():
-                yield node, "", False
+                cuts = [node.index(end) + len(end) for end in ends if end in node]
+                before, *special = self.split(node)
+                at = min([len(before), *cuts])
+                yield node[:at], node[at:], bool(cuts or special) or any(map(str.isalnum, node))
             case Atom(body, tail):
                 before, *after = self.split(tail)
                 yield seq(body, before), "".join(after), True
-            case Rule() if isinstance(node.body, Rule | Seq | Alt | Atom | str):
-                yield from self._heads(node.body)
+            case Rule():
+                yield from self._heads(node.body, ends)
             case Alt(options):
                 for option in options:
-                    yield from self._heads(option)
+                    yield from self._heads(option, ends)
             case Rep(body, least, most):
-                yield from self._heads(
-                    seq(body, rep(body, max(least - 1, 0), most and most - 1)) if least else ""
-                )
+                rest = rep(body, max(least - 1, 0), most and most - 1)
+                yield from self._heads(seq(body, rest), ends)
                 if not least:
-                    for head, onward, done in self._heads(body):
-                        yield head, seq(onward, rep(body, 0, most and most - 1)), True
+                    yield "", "", False
             case Seq((first, *others)):
-                rest = seq(*others)
-                open_heads = []
-                for head, onward, done in self._heads(first):
+                rest, unfinished = seq(*others), []
+                for head, onward, done in self._heads(first, ends):
                     if done:
                         yield head, seq(onward, rest), True
                     else:
-                        open_heads.append(head)
-                for head, onward, done in self._heads(rest) if open_heads else ():
-                    yield seq(alt(*open_heads), head), onward, done
+                        unfinished.append(head)
+                for head, onward, done in self._heads(rest, ends) if unfinished else ():
+                    yield seq(alt(*unfinished), head), onward, done
             case _:
                 yield "", node, True
 
@@ -262,11 +264,20 @@ def _expression(node: Node, how: Quoting | None, free: bool) -> str:
         return f"/{regex}/" if regex else '""'
     match node:
         case Not(body):
-            return f"({_expression(ANYTHING, how, free)} & ~({_expression(body, how, free)}))"
+            return f"({_expression(ANYTHING, how, free)} & ~({_ruled_out(body, how)}))"
         case Seq(parts) | Alt(parts) | And(parts):
             sign = {Seq: " ", Alt: " | ", And: " & "}[type(node)]
             return f"({sign.join(_expression(part, how, free) for part in parts)})"
     raise TypeError(f"{node!r} is not regular")
+
+
+def _ruled_out(node: Node, how: Quoting | None) -> str:
+    match node:
+        case Alt(options):
+            return " | ".join(_ruled_out(option, how) for option in options)
+        case Seq((*parts, last)) if last == ANYTHING:
+            return f"{_expression(seq(*parts), how, False)} {_ANY_BYTES}"
+    return _expression(node, how, False)
 
 
 def _regex(node: Node, how: Quoting | None, free: bool) -> str | None:

@@ -70,7 +70,7 @@ class Layout:
         self._all_literals = not any(isinstance(p.item, nodes.Raw) for p in self._graph.places)
         self._pairs: dict[nodes.Arguments, Pairs] = {}
         self._codecs: dict[tuple[nodes.Value, str], codecs.Codec] = {}
-        self.calls = self.form(format.calls)
+        self._forms: dict[nodes.Node, Form] = {}
 
     def fixed(self, node: nodes.Node) -> Node:
         """A node that holds no slot."""
@@ -82,7 +82,9 @@ class Layout:
         return alt(*options)
 
     def form(self, node: nodes.Node) -> Form:
-        return [self._pieces(sequence) for sequence in self._sequences(node)]
+        if node not in self._forms:
+            self._forms[node] = [self._pieces(sequence) for sequence in self._sequences(node)]
+        return self._forms[node]
 
     def _sequences(self, node: nodes.Node) -> list[list[_Raw]]:
         match node:
@@ -95,6 +97,8 @@ class Layout:
                 return [[piece for part in parts for piece in part] for parts in chosen]
             case nodes.Choice():
                 options = nodes.written_options(node) or [()]
+                if all(isinstance(option, str) and option.strip("\n") == "" for option in options):
+                    return self._sequences(max(map(str, options), key=len))
                 return [sequence for option in options for sequence in self._sequences(option)]
             case nodes.AnyOrder(parts, between):
                 written = nodes.written_options(nodes.Choice(parts))
@@ -111,7 +115,7 @@ class Layout:
                 return [[self._pairs[node]]]
             case nodes.Word() | nodes.Raw() | nodes.Literal() | nodes.Elements():
                 return [[node]]
-        return [[]]
+        return [[]] if isinstance(node, nodes.Ahead) else []
 
     def _marker(self, text: str) -> list[_Raw]:
         if not (core := text.strip()):

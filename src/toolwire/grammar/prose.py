@@ -34,7 +34,15 @@ def reasoning(format: Format) -> Prose:
     steps = [step for step in graph.steps(graph.prose["reasoning"]) if not step.draft]
     closers = shortest_stops(_acting(graph, steps))
     quotable = [marker for marker in format.markers if not any(marker in c for c in closers)]
-    return Prose(Text(ANYTHING, closers), tuple(quotable))
+    # The parser skips a repeated opener, but remarks on a damaged one.
+    first = [step for step in graph.steps(graph.start_in_reasoning) if step.spelling]
+    damaged = [step.spelling or "" for step in first if _may_need_repair(graph, step)]
+    language = complement(seq(_BLANK, alt(*damaged), ANYTHING))
+    return Prose(Text(language, closers), closers, tuple(quotable))
+
+
+def _may_need_repair(graph: Paths, step: Step) -> bool:
+    return any(found.repairs for found in (step, *graph.steps(step.to)))
 
 
 @cache
@@ -57,9 +65,9 @@ def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
     unmarked = [opening for s in first if s.unmarked for opening in _openings(graph, s)]
     language = both(language, complement(seq(_BLANK, alt(*unmarked), ANYTHING)))
     leading = [text.lstrip() for text in _acting(graph, [s for s in first if not s.unmarked])]
-    leading = [text for text in leading if text and not any(stop in text for stop in inside)]
+    leading = [t for t in dict.fromkeys(leading) if t and not any(stop in t for stop in inside)]
     if not leading and blank:
-        return Prose(Text(language, inside))
+        return Prose(Text(language, inside), inside)
 
     # A text that starts as one of those does holds them nowhere, which is cheap for xgrammar.
     initials = list(dict.fromkeys(text[0] for text in leading))
@@ -68,7 +76,17 @@ def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
     for initial in (initial for initial in initials if initial not in leading):
         more = shortest_stops([*inside, *(text for text in leading if text[0] == initial)])
         options.append(Text(both(language, seq(_BLANK, initial, ANYTHING)), more))
-    return Prose(alt(*options))
+    return Prose(alt(*options), (*inside, *leading))
+
+
+def ends(format: Format) -> tuple[str, ...]:
+    return content(format, blank=True).ends
+
+
+@cache
+def has_unmarked_calls(format: Format) -> bool:
+    graph = paths(format)
+    return any(step.unmarked for step in graph.steps(graph.start))
 
 
 def _entrances(graph: Paths, after_calls: bool) -> list[Place]:

@@ -112,6 +112,8 @@ class Text(_Node, frozen=True):
     longest: int | None = None
     strict: bool = True
     """Where a back end cannot count exactly, it allows too little. Otherwise, too much."""
+    unlike: Node = Alt(())
+    """Texts that start as a rival literal does. A lexer has to leave them to that rival."""
     followers: str = ""
     """If known, the characters that can follow the tail. It only saves time."""
 
@@ -120,8 +122,10 @@ class Prose(_Node, frozen=True):
     """Texts without a tail. What follows them in their `Seq` ends them, or else the turn does."""
 
     body: Node
+    ends: tuple[str, ...]
+    """Spellings that show that it has ended."""
     markers: tuple[str, ...] = ()
-    """Markers that may be quoted here."""
+    """Markers that may be quoted in it."""
 
 
 class Members(_Node, frozen=True):

@@ -5,159 +5,139 @@ from __future__ import annotations
 from typing import Literal as OneOf
 
 from toolwire.grammar import prose
+from toolwire.grammar.automata import nullable
 from toolwire.grammar.calls import Calls
-from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, layout
-from toolwire.grammar.tree import (
-    NOTHING,
-    Atom,
-    Chars,
-    Node,
-    Prose,
-    alt,
-    joined,
-    maybe,
-    rep,
-    rule,
-    seq,
-)
+from toolwire.grammar.layout import Fixed, Form, Loop, layout
+from toolwire.grammar.tree import NOTHING, Atom, Node, Prose, alt, joined, maybe, rep, rule, seq
 from toolwire.syntax import Format, nodes
 from toolwire.syntax.nodes import written_options
 
 Reasoning = OneOf["open", "possible", "past"]
 
-_LEAD = Prose(Atom(rep(Chars.of(" \n"), 0, 4)))
-"""Layout before a block. An engine hands over right after the reasoning closer."""
+_LAYOUT = rep(alt(" ", "\n"), 0, 4)
+"""Before a block, because an engine hands over right after the reasoning closer."""
 
 
 class Turn:
-    def __init__(self, format: Format) -> None:
+    def __init__(
+        self, format: Format, calls: Calls, *, forced: bool, many: bool, answer: Node | None
+    ) -> None:
+        """`answer` stands for the prose, where a response format is asked for."""
         self.format = format
+        self.calls = calls
+        self.forced = forced
+        self.many = many
+        self.answer = answer
+
         self.fixed = layout(format).fixed
         self.join = self.fixed((format.closer, format.opener))
         self.ending = self.fixed(format.ending)
+        self.content_opener = self.fixed(_trimmed(format.content.opener))
+        # Where prose may start instead, a block's opener has to be lexed beside it.
+        beside_prose = not forced and answer is None and nullable(self.content_opener)
+        self.lead = Prose(Atom(_LAYOUT), prose.ends(format)) if beside_prose else _LAYOUT
 
-    def spell(
-        self, reasoning: Reasoning, calls: Calls, *, forced: bool, many: bool, answer: Node | None
-    ) -> Node:
-        """`answer` stands for the prose, where a response format is asked for."""
-        format = self.format
-
-        def reply(blank: bool) -> Node:
-            if forced:
-                return seq(_LEAD, self._only_calls(calls, many))
-            if answer is not None:
-                options = alt(
-                    seq(self._content(answer), self.ending), self._only_calls(calls, many)
-                )
-                return seq(rep(Chars.of(" \n"), 0, 4), options)
-            return self._free(calls, many, blank)
-
+    def spell(self, reasoning: Reasoning) -> Node:
+        block = self.format.reasoning
         # The prompt may hold the first opener.
-        opener = maybe(_LEAD, self.fixed(format.opener)) if format.opener else ""
-        if format.reasoning is None or reasoning == "past":
-            return seq(opener, reply(True))
+        opener = maybe(self.lead, self.fixed(self.format.opener)) if self.format.opener else ""
+        if block is None or reasoning == "past":
+            return seq(opener, self._reply(blank=True))
         # A call in the reasoning would count if nothing followed it, so something must.
-        closer = seq(self.fixed(format.reasoning.closer), self.join)
-        rest = seq(prose.reasoning(format), closer, rule(reply(False)))
+        closer = seq(self.fixed(_trimmed(block.closer)), self.join)
+        rest = seq(prose.reasoning(self.format), closer, rule(self._reply(blank=False)))
         if reasoning == "open":
             return rest
-        return seq(opener, alt(seq(_LEAD, self._opener(format.reasoning), rest), reply(True)))
+        opened = seq(self.lead, self.fixed(_trimmed(block.opener)), rest)
+        return seq(opener, alt(opened, self._reply(blank=True)))
 
-    def _opener(self, block: nodes.Block) -> Node:
-        return self.fixed(_trimmed(block.opener, str.rstrip))
-
-    def _content(self, text: Node) -> Node:
+    def _reply(self, blank: bool) -> Node:
         block = self.format.content
-        opener = self._opener(block) if isinstance(text, Prose) else self.fixed(block.opener)
-        return seq(opener, text, self.fixed(block.closer))
+        empty = self.fixed((block.opener, block.closer)) if block.always else ""
+        only_calls = seq(self.lead, empty, self._calls(self.format.calls), self.ending)
+        if self.forced:
+            return only_calls
+        if self.answer is not None:
+            answer = seq(self.fixed(block.opener), self.answer, self.fixed(block.closer))
+            return alt(seq(self.lead, answer, self.ending), only_calls)
+        if self.content_opener == "" and not (block.closer or self.format.ending or self.join):
+            return self._bare(blank, only_calls)
 
-    def _calls(self, calls: Calls, many: bool, form: Form | None = None) -> Node:
-        if not calls.tools:
+        text = prose.content(self.format, blank=blank or block.always)
+        content = seq(self.lead, self.content_opener, text, self.fixed(block.closer))
+        if nullable(self.content_opener):
+            opener = alt(*[o for o in _options(self.content_opener) if o != ""])
+            marked = seq(self.lead, opener, text, self.fixed(block.closer))
+            content = alt(marked, seq(text, self.fixed(block.closer)))
+        calls = self._calls(_after_prose(self.format.calls))
+        then = seq(maybe(self.join, self.fixed(self.format.separator), calls), self.ending)
+        options = [seq(option, then) for option in _options(content)]
+        earlier = rep(seq(content, self.join)) if self.format.opener else ""
+        return alt(seq(earlier, alt(*options)), only_calls)
+
+    def _bare(self, blank: bool, only_calls: Node) -> Node:
+        """A reply whose prose has no markers."""
+        text = prose.content(self.format, blank=blank)
+        before = prose.content(self.format, blank=True)
+        later = _after_prose(self.format.calls)
+        if later != self.format.calls:
+            return alt(text, only_calls, seq(before, self._calls(later)))
+        if not (self.many and self.calls.tools and (blocks := _separable(self.format))):
+            return alt(text, seq(before, self._calls(later)))
+        between = prose.content(self.format, blank=True, after_calls=True)
+        block = rule(self.calls.spell(blocks, many=True))
+        return alt(text, seq(before, block, rep(seq(between, block)), between))
+
+    def _calls(self, description: nodes.Node | None) -> Node:
+        if description is None or not self.calls.tools:
             return NOTHING
-        block = rule(calls.spell(form, many=many))
-        return (
-            joined(block, self.join)
-            if many and not _repeats(form or layout(self.format).calls)
-            else block
-        )
-
-    def _only_calls(self, calls: Calls, many: bool) -> Node:
-        empty = self._content("") if self.format.content.always else ""
-        return seq(empty, self._calls(calls, many), self.ending)
-
-    def _free(self, calls: Calls, many: bool, blank: bool) -> Node:
-        format, block = self.format, self.format.content
-        text = prose.content(format, blank=blank or block.always)
-        later = layout(format).form(_after_prose(format.calls))
-        if format.opener or self._opener(block) != "" or block.closer != () or format.ending != ():
-            then = alt(
-                seq(self.join, self.fixed(format.separator), self._calls(calls, many, later)), ""
-            )
-            content = seq(_LEAD, self._content(text), then, self.ending)
-            more = rep(seq(_LEAD, self._content(text), self.join)) if format.opener else ""
-            return alt(seq(more, content), seq(_LEAD, self._only_calls(calls, many)))
-
-        before = prose.content(format, blank=True)
-        leading = NOTHING if later == layout(format).calls else seq(_LEAD, self._calls(calls, many))
-        if not later or not calls.tools:
-            return alt(text, leading)
-        if not many or (block := _separable(later)) is None or leading is not NOTHING:
-            return alt(text, leading, seq(before, self._calls(calls, many, later)))
-        between = prose.content(format, blank=True, after_calls=True)
-        one = rule(calls.spell(block, many=True))
-        return alt(text, seq(before, one, rep(seq(between, one)), between))
+        form = layout(self.format).form(description)
+        block = rule(self.calls.spell(form, many=self.many))
+        repeats = all(any(isinstance(piece, Loop) for piece in pieces) for pieces in form)
+        return joined(block, self.join) if self.many and not repeats else block
 
 
-def _trimmed(node: nodes.Node, trim: "type[str] | object") -> nodes.Node:
-    """`node` without the layout at its end, which the text after it takes in."""
+def _options(node: Node) -> tuple[Node, ...]:
+    return getattr(node, "options", (node,))
+
+
+def _trimmed(node: nodes.Node) -> nodes.Node:
+    """`node` without the layout at its end, which what follows it takes in."""
     match node:
         case str():
             return node.rstrip()
         case tuple():
-            written = [
-                part
-                for part in node
-                if nodes.fixed_text(part)
-                or isinstance(part, nodes.Choice)
-                and any(map(nodes.fixed_text, written_options(part)))
-            ]
-            return (*written[:-1], *[_trimmed(last, trim) for last in written[-1:]])
+            parts = list(node)
+            while parts and _trimmed(parts[-1]) in ("", (), nodes.either(())):
+                parts.pop()
+            return (*parts[:-1], *map(_trimmed, parts[-1:]))
         case nodes.Choice():
-            return nodes.Choice(tuple(_trimmed(option, trim) for option in written_options(node)))
+            return nodes.either(*map(_trimmed, written_options(node)))
     return node
 
 
-def _after_prose(node: nodes.Node) -> nodes.Node:
+def _after_prose(node: nodes.Node) -> nodes.Node | None:
     """The calls that may follow prose."""
     if isinstance(node, nodes.Unmarked) and not node.after_prose:
-        return nodes.Choice(())
+        return None
     if isinstance(node, nodes.Choice):
         kept = [option for option in written_options(node) if _after_prose(option) == option]
-        return node if len(kept) == len(written_options(node)) else nodes.Choice(tuple(kept))
+        if len(kept) < len(written_options(node)):
+            return nodes.either(*kept) if kept else None
     return node
 
 
-def _repeats(form: Form) -> bool:
-    return all(any(isinstance(piece, Loop) for piece in pieces) for pieces in form)
-
-
-def _separable(form: Form) -> Form | None:
+def _separable(format: Format) -> Form:
     """The calls as blocks that prose may stand between, if each shows its own end."""
+    if prose.has_unmarked_calls(format):
+        return []
     blocks: Form = []
-    for pieces in form:
-        solid = [
-            piece for piece in pieces if not (isinstance(piece, Fixed) and _is_layout(piece.node))
-        ]
-        if isinstance(solid[-1], Loop):
-            if len(solid) > 1 or not _is_layout(solid[-1].between):
-                return None
+    for pieces in layout(format).form(format.calls):
+        solid = [p for p in pieces if not (isinstance(p, Fixed) and nullable(p.node))]
+        if not isinstance(solid[-1], Loop):
+            blocks.append(pieces)
+        elif len(solid) == 1 and nullable(solid[0].between):  # type: ignore[union-attr]
             blocks += solid[-1].body
         else:
-            blocks.append(pieces)
+            return []
     return blocks
-
-
-def _is_layout(node: Node) -> bool:
-    from toolwire.grammar.automata import nullable
-
-    return nullable(node)

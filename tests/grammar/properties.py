@@ -1,0 +1,102 @@
+"""Soundness and completeness, for any format and any grammar engine."""
+
+import json
+import random
+
+from tests import generate
+from toolwire import Call, Message, constrain, parse, render
+from toolwire.formats import resolve
+from toolwire.schema import normalise
+from toolwire.syntax import Elements, Raw, Unmarked
+from toolwire.syntax.paths import paths
+
+
+def check_complete(backend, format, seed, *, strict, replies=6):
+    """Generated valid calls are accepted as the format's template writes them."""
+    format, rng = resolve(format), random.Random(f"{format}/{seed}")
+    tools = generate.tools(f"{format.name}/{seed}", 3, strict=strict)
+    definitions = [tool.definition for tool in tools]
+    thinks = format.reasoning is not None and rng.random() < 0.5
+    choice = rng.choice(["auto", "required"])
+    matcher = backend(constrain(format, definitions, tool_choice=choice, reasoning_open=thinks))
+
+    checked = 0
+    for _ in range(replies):
+        chosen = [(tool, tool.arguments(rng)) for tool in rng.choices(tools, k=rng.randint(1, 2))]
+        message = Message(
+            reasoning="Plan <b> it." * thinks,
+            content=rng.choice(["", "Sure, <b>."]) if choice == "auto" else "",
+            calls=[Call("", tool.name, json.dumps(arguments)) for tool, arguments in chosen],
+        )
+        try:
+            text = render(message, format, reasoning_open=thinks)
+        except ValueError:
+            continue
+        read = parse(text, format, definitions, reasoning_open=thinks)
+        if [call.arguments for call in message.calls] != [_plain(call) for call in read.calls]:
+            continue  # Raw text cannot tell "7" from 7 where the schema allows both.
+        if not (strict and any(_gives_way_to_soundness(format, *pair) for pair in chosen)):
+            refused = matcher.refusal(text)
+            assert not refused, f"refused at {refused[-80:]} for {[t.schema for t, _ in chosen]}"
+            checked += 1
+    return checked
+
+
+def _plain(call):
+    return json.dumps(json.loads(call.arguments))
+
+
+def _gives_way_to_soundness(format, tool, arguments):
+    """The calls that docs/constraints.md says a strict tool's grammar loses."""
+    slots = {type(place.item) for place in paths(format).places}
+    text = json.dumps(arguments, ensure_ascii=False)
+    if Elements in slots and any(f'"{key}":' in text for key in generate.EXTRA_KEYS + ("k",)):
+        return True
+    unions = any(keyword in json.dumps(tool.schema) for keyword in ("anyOf", "oneOf"))
+    return bool(slots & {Raw, Elements}) and unions and ("0000000" in text or "e+23" in text)
+
+
+def check_sound(backend, format, seed, *, walks=8):
+    """Random walks parse, without a note, to valid calls. Returns how many calls it saw."""
+    format, rng = resolve(format), random.Random(f"{format}/{seed}")
+    tools = generate.tools(f"{format.name}/{seed}", 2)
+    options = {"tool_choice": rng.choice(["auto", "required", "required"])}
+    options["parallel"] = rng.random() < 0.5
+    start = rng.choice([{"reasoning_open": False}, {"reasoning_open": True}, {"prompt": ""}])
+    return check_walks(backend, format, tools, rng, walks, start, **options)
+
+
+def check_walks(backend, format, tools, rng, walks, start=None, **options):
+    start, format = start or {"reasoning_open": False}, resolve(format)
+    by_name, definitions = {t.name: t for t in tools}, [tool.definition for tool in tools]
+    constraint = constrain(format, definitions, **options, **start)
+    matcher, seen = backend(constraint), 0
+    for text in filter(None, (matcher.walk(rng) for _ in range(walks))):
+        message = parse(text, format, definitions, **start)
+        context = f"{message.notes} {message.calls} from {text!r} for {[t.schema for t in tools]}"
+        assert not [note for note in message.notes if not _is_allowed(note, format, tools)], context
+        if constraint.forced:
+            assert message.calls and not message.content, context
+        assert options.get("parallel", True) or len(message.calls) <= 1, context
+        for call in message.calls:
+            excused = {found.keyword for found in constraint.unenforced if found.tool == call.name}
+            errors = by_name[call.name].errors(json.loads(call.arguments))
+            assert not [error.message for error in errors if not _excused(error, excused)], context
+            seen += 1
+    return seen
+
+
+def _excused(error, keywords):
+    return error.validator in keywords or any(_excused(inner, keywords) for inner in error.context)
+
+
+def _is_undeclared(key, tool):
+    return any(b.open_ended and key not in b.properties for b in normalise(tool.schema).branches)
+
+
+def _is_allowed(note, format, tools):
+    if note.kind == "repeated_key":
+        return any(_is_undeclared(note.raw, tool) for tool in tools)
+    unmarked = [step.unmarked for step in paths(format).steps(paths(format).start)]
+    after_prose = any(isinstance(found, Unmarked) and found.after_prose for found in unmarked)
+    return after_prose and note.message == "prose comes before the calls"
