@@ -77,6 +77,13 @@ def test_choices_change_the_constraint_and_hold_without_it(engine, gateway, stre
     assert engine.constraint(chosen.request) not in (None, engine.constraint(plain.request))
 
 
+def test_the_same_tools_get_another_grammar_once_reasoning_is_open(engine, gateway):
+    scripts = {effort: engine.script("Hi.") for effort in ("none", "high")}
+    for effort, script in scripts.items():
+        gateway.create(script.cue, tools=[tool()], reasoning_effort=effort)
+    assert len({json.dumps(engine.constraint(s.request)) for s in scripts.values()}) == 2
+
+
 def test_without_tools_the_example_of_a_call_is_content(engine, gateway, stream):
     script = engine.script(f"Like this: {call()}")
     message, reason, _ = gateway.ask(script.cue, stream)

@@ -50,6 +50,7 @@ def user(content):
         ({"tool_choice": {"type": "any"}, "tools": [tool()]}, "tool_choice.type", "any"),
         ({"response_format": {"type": "yaml"}}, "response_format.type", "yaml"),
         ({"response_format": {"type": "json_schema"}}, "response_format", "json_schema"),
+        ({"tools": [tool(a={"$ref": "#/nowhere"}) | {"strict": True}]}, None, "weather"),
         ({"chat_template_kwargs": {"tools": []}}, "chat_template_kwargs", "cannot set"),
     ],
 )

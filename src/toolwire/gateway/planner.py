@@ -1,5 +1,6 @@
 """Does all the work on a request whose cost grows with its size."""
 
+import functools
 from typing import Any
 
 import msgspec
@@ -7,14 +8,15 @@ from msgspec import Struct
 
 from toolwire.formats import resolve
 from toolwire.gateway.backends import BACKENDS
-from toolwire.gateway.backends.base import Engine, Generation, Grammar
+from toolwire.gateway.backends.base import Engine, Generation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
 from toolwire.gateway.probe import ForcedWord
 from toolwire.gateway.prompts import Prompter
 from toolwire.gateway.request import ChatRequest, Sampling, read_request
 from toolwire.gateway.settings import MAX_TOOLS_BYTES, Settings
-from toolwire.grammar import Constraint, constrain
+from toolwire.grammar import constrain
 from toolwire.models import Model
+from toolwire.parsing import starts_in_reasoning
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -40,7 +42,9 @@ class Planner:
         self._settings = settings
         self._format = resolve(settings.format)
         self._prompter = Prompter(model, self._format)
-        self._encode = BACKENDS[settings.backend].encode
+        self._backend = BACKENDS[settings.backend]
+        # An agent sends the same tools with every turn.
+        self._cached_grammar = functools.lru_cache(32)(self._build_grammar)
         self._defaults = _sampling_defaults(model)
         added = model.added_tokens
         ends = [*self._format.end_of_turn, model.special_tokens.get("eos_token")]
@@ -64,7 +68,8 @@ class Planner:
     def probe(self, text: str, word: ForcedWord, engine: Engine) -> bytes:
         """A request whose answer can only be `word`, from an engine that applies constraints."""
         ids = self._prompter.vocabulary.encode([text])
-        return self._payload(engine, ids, 32, Sampling(temperature=0), word, count_tokens=False)
+        grammar = self._backend.spell(word, {})
+        return self._payload(engine, ids, 32, Sampling(temperature=0), grammar, count_tokens=False)
 
     def decode(self, ids: list[int]) -> str:
         return self._prompter.vocabulary.decode(ids)
@@ -83,14 +88,9 @@ class Planner:
         room = engine.context_length - len(prompt.ids)
         limit = min(request.max_completion_tokens or request.max_tokens or room, room)
         include_usage = bool(request.stream_options.include_usage)
-        try:
-            constraint = self._constraint(request, prompt.tail)
-            count_tokens = include_usage or not request.stream
-            payload = self._payload(
-                engine, prompt.ids, limit, request.sampling, constraint, count_tokens
-            )
-        except ValueError as error:
-            raise ApiError(400, "invalid_schema", str(error)) from None
+        grammar, unenforced = self._grammar(request, prompt.tail)
+        count_tokens = include_usage or not request.stream
+        payload = self._payload(engine, prompt.ids, limit, request.sampling, grammar, count_tokens)
         stops = [request.stop] if isinstance(request.stop, str) else request.stop
         return Plan(
             payload=payload,
@@ -104,27 +104,35 @@ class Planner:
             stop=[stop for stop in stops if stop],
             stream=request.stream,
             include_usage=include_usage,
-            unenforced=len(constraint.unenforced) if constraint else 0,
+            unenforced=unenforced,
         )
 
-    def _constraint(self, request: ChatRequest, prompt: str) -> Constraint | None:
+    def _grammar(self, request: ChatRequest, prompt: str) -> tuple[str | None, int]:
+        """The grammar as the engine reads it, and how many keywords it cannot hold."""
         if not self._settings.constrain:
             off = "needs constraints, and this gateway runs with --no-constrain"
             if isinstance(request.tool_choice, dict) or request.forces_call:
                 raise unsupported(f"this tool_choice {off}", "tool_choice")
             if request.response_format:
                 raise unsupported(f"response_format {off}", "response_format")
-            return None
-        if not (request.tools or request.response_format):
-            return None
-        return constrain(
-            self._format,
-            request.tools,
-            tool_choice=request.tool_choice,
-            parallel=request.parallel_tool_calls,
-            prompt=prompt,
-            response_format=request.response_format,
-        )
+        if not (self._settings.constrain and (request.tools or request.response_format)):
+            return None, 0
+        options = {
+            "tools": request.tools,
+            "tool_choice": request.tool_choice,
+            "parallel": request.parallel_tool_calls,
+            "response_format": request.response_format,
+            "reasoning_open": starts_in_reasoning(self._format, prompt),
+        }
+        return self._cached_grammar(msgspec.json.encode(options))
+
+    def _build_grammar(self, options: bytes) -> tuple[str, int]:
+        try:
+            # With a prompt, even an empty one, the grammar covers the whole reply.
+            constraint = constrain(self._format, prompt="", **msgspec.json.decode(options))
+            return self._backend.spell(constraint, self._marker_tokens), len(constraint.unenforced)
+        except ValueError as error:
+            raise ApiError(400, "invalid_schema", str(error)) from None
 
     def _payload(
         self,
@@ -132,7 +140,7 @@ class Planner:
         prompt: list[int],
         max_tokens: int,
         sampling: Sampling,
-        grammar: Grammar | None,
+        grammar: str | None,
         count_tokens: bool,
     ) -> bytes:
         generation = Generation(
@@ -140,11 +148,12 @@ class Planner:
             prompt=prompt,
             max_tokens=max_tokens,
             sampling=sampling,
+            grammar=grammar,
             end_ids=self._end_ids,
-            marker_tokens=self._marker_tokens,
+            marker_tokens=list(self._marker_tokens),
             count_tokens=count_tokens,
         )
-        return msgspec.json.encode(self._encode(generation, grammar))
+        return msgspec.json.encode(self._backend.encode(generation))
 
 
 def _sampling_defaults(model: Model) -> dict[str, Any]:

@@ -39,11 +39,16 @@ def test_a_two_turn_exchange(gateway):
     assert (calls_of(message), reason) == ([("get_weather", {"city": "Oslo"})], "tool_calls")
     assert 10 < usage.completion_tokens < 40
 
-    result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "-17 C"}
+    result = {
+        "role": "tool",
+        "tool_call_id": message["tool_calls"][0]["id"],
+        "content": "23 C, fog",
+    }
     message, reason, _ = gateway.ask(
         [*messages, message, result], False, tools=TOOLS, temperature=0
     )
-    assert ("17" in message["content"], reason) == (True, "stop")
+    assert "23" in message["content"]
+    assert reason == "stop"
 
 
 def test_the_agent_example(gateway):

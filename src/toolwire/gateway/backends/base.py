@@ -29,8 +29,9 @@ class Generation(Struct, frozen=True, kw_only=True):
     prompt: list[int]
     max_tokens: int
     sampling: Sampling
+    grammar: str | None
     end_ids: list[int]
-    marker_tokens: dict[str, AddedToken]  # Added tokens that the parser has to see.
+    marker_tokens: list[str]  # Added tokens that the parser has to see.
     count_tokens: bool  # Whether `Outcome.tokens` has to be exact even after an abort.
 
 
@@ -52,8 +53,13 @@ class Backend(ABC):
 
     @classmethod
     @abstractmethod
-    def encode(cls, generation: Generation, grammar: Grammar | None) -> Any:
-        """The JSON payload for `generate`. This runs in a planner's process."""
+    def spell(cls, grammar: Grammar, marker_tokens: Mapping[str, AddedToken]) -> str:
+        """The grammar in the engine's language. This and `encode` run in a planner's process."""
+
+    @classmethod
+    @abstractmethod
+    def encode(cls, generation: Generation) -> Any:
+        """The JSON payload for `generate`."""
 
     @abstractmethod
     async def describe(self) -> Engine:

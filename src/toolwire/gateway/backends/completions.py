@@ -1,5 +1,6 @@
 """vLLM and SGLang, through `/v1/completions`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from toolwire.events import Finish
 from toolwire.gateway.backends.base import Engine, Generation, Grammar, Outcome
 from toolwire.gateway.backends.remote import RemoteBackend
 from toolwire.gateway.errors import ApiError
+from toolwire.models import AddedToken
 
 _FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length", "repetition": "length"}
 
@@ -47,6 +49,10 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 class _Completions(RemoteBackend):
     path = "/v1/completions"
+
+    @classmethod
+    def spell(cls, grammar: Grammar, marker_tokens: Mapping[str, AddedToken]) -> str:
+        return msgspec.json.encode(grammar.structural_tag()).decode()
 
     @staticmethod
     def shared_fields(generation: Generation) -> dict[str, Any]:
@@ -104,11 +110,10 @@ class Vllm(_Completions):
     constraint_advice = "vLLM does so when it is started with --reasoning-parser. "
 
     @classmethod
-    def encode(cls, generation: Generation, grammar: Grammar | None) -> dict[str, Any]:
+    def encode(cls, generation: Generation) -> dict[str, Any]:
         fields = cls.shared_fields(generation) | {"spaces_between_special_tokens": False}
-        if grammar is not None:
-            tag = msgspec.json.encode(grammar.structural_tag()).decode()
-            fields["structured_outputs"] = {"structural_tag": tag}
+        if generation.grammar is not None:
+            fields["structured_outputs"] = {"structural_tag": generation.grammar}
         return fields
 
 
@@ -122,10 +127,10 @@ class Sglang(_Completions):
     _RESERVED_TOKENS = 64
 
     @classmethod
-    def encode(cls, generation: Generation, grammar: Grammar | None) -> dict[str, Any]:
+    def encode(cls, generation: Generation) -> dict[str, Any]:
         fields = cls.shared_fields(generation)
-        if grammar is not None:
-            fields["response_format"] = grammar.structural_tag()
+        if generation.grammar is not None:
+            fields["response_format"] = msgspec.Raw(generation.grammar)
         return fields
 
     async def discover(self) -> Engine:

@@ -2,22 +2,17 @@
 
 import asyncio
 import importlib.util
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-from msgspec import Struct
 
 from toolwire.gateway.backends.base import Backend, Engine, Generation, Grammar, Outcome
 from toolwire.gateway.settings import Settings
+from toolwire.models import AddedToken
 
 # Each has a cache of its own, so this bounds memory. Further requests wait their turn.
 _RUNNING = 4
-
-
-class _Job(Struct):
-    generation: Generation
-    lark: str | None
 
 
 class Embedded(Backend):
@@ -38,14 +33,18 @@ class Embedded(Backend):
         self._engine: Engine | None = None
 
     @classmethod
-    def encode(cls, generation: Generation, grammar: Grammar | None) -> _Job:
+    def spell(cls, grammar: Grammar, marker_tokens: Mapping[str, AddedToken]) -> str:
         # llguidance takes any added token in angle brackets for a special one.
         special = {
             text: token.id
-            for text, token in generation.marker_tokens.items()
+            for text, token in marker_tokens.items()
             if token.special or (text.startswith("<") and text.endswith(">"))
         }
-        return _Job(generation, grammar.lark(special) if grammar else None)
+        return grammar.lark(special)
+
+    @classmethod
+    def encode(cls, generation: Generation) -> Generation:
+        return generation
 
     async def describe(self) -> Engine:
         if self._engine is None:
@@ -53,11 +52,11 @@ class Embedded(Backend):
         return self._engine
 
     async def generate(self, payload: bytes, outcome: Outcome) -> AsyncGenerator[str, None]:
-        job = msgspec.json.decode(payload, type=_Job)
+        generation = msgspec.json.decode(payload, type=Generation)
         loop = asyncio.get_running_loop()
         async with self._running:
-            mask = await asyncio.to_thread(self._model.mask, job.lark, job.generation.end_ids)
-            steps = self._model.steps(job.generation, mask, outcome)
+            mask = await asyncio.to_thread(self._model.mask, generation.grammar, generation.end_ids)
+            steps = self._model.steps(generation, mask, outcome)
             while outcome.finish is None:
                 text = await loop.run_in_executor(self._thread, next, steps)
                 if text is not None:

@@ -1,5 +1,6 @@
 """llama.cpp's `llama-server`, through `/completion`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Struct
 
 from toolwire.gateway.backends.base import Engine, Generation, Grammar, Outcome
 from toolwire.gateway.backends.remote import RemoteBackend
+from toolwire.models import AddedToken
 
 
 class _Timings(Struct, gc=False):
@@ -37,7 +39,11 @@ class LlamaCpp(RemoteBackend):
     reuses_connections = False  # The server can drop one that has carried a stream.
 
     @classmethod
-    def encode(cls, generation: Generation, grammar: Grammar | None) -> dict[str, Any]:
+    def spell(cls, grammar: Grammar, marker_tokens: Mapping[str, AddedToken]) -> str:
+        return grammar.gbnf()
+
+    @classmethod
+    def encode(cls, generation: Generation) -> dict[str, Any]:
         fields = msgspec.structs.asdict(generation.sampling)
         fields["repeat_penalty"] = fields.pop("repetition_penalty")
         if fields["seed"] is not None:
@@ -45,8 +51,8 @@ class LlamaCpp(RemoteBackend):
         fields |= {
             "prompt": generation.prompt,
             "n_predict": generation.max_tokens,
-            "preserved_tokens": list(generation.marker_tokens),
-            "grammar": grammar.gbnf() if grammar is not None else None,
+            "preserved_tokens": generation.marker_tokens,
+            "grammar": generation.grammar,
             "stream": True,
         }
         return {name: value for name, value in fields.items() if value is not None}
