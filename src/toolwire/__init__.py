@@ -3,51 +3,48 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from toolwire.events import (
-    Arguments,
-    CallDropped,
-    CallEnd,
-    CallStart,
-    Content,
-    Event,
-    Note,
-    Reasoning,
-)
-from toolwire.formats import format_names
-from toolwire.message import Call, Message
-from toolwire.parsing import Parser, parse
-from toolwire.rendering import render
-from toolwire.syntax import Format
-
 if TYPE_CHECKING:
-    from toolwire.detection import detect
-    from toolwire.grammar import constrain
+    from toolwire.detection import detect as detect
+    from toolwire.events import Arguments as Arguments
+    from toolwire.events import CallDropped as CallDropped
+    from toolwire.events import CallEnd as CallEnd
+    from toolwire.events import CallStart as CallStart
+    from toolwire.events import Content as Content
+    from toolwire.events import Event as Event
+    from toolwire.events import Note as Note
+    from toolwire.events import Reasoning as Reasoning
+    from toolwire.formats import format_names as format_names
+    from toolwire.grammar import constrain as constrain
+    from toolwire.message import Call as Call
+    from toolwire.message import Message as Message
+    from toolwire.parsing import Parser as Parser
+    from toolwire.parsing import parse as parse
+    from toolwire.rendering import render as render
+    from toolwire.syntax import Format as Format
 
-__all__ = [
-    "Arguments",
-    "Call",
-    "CallDropped",
-    "CallEnd",
-    "CallStart",
-    "Content",
-    "Event",
-    "Format",
-    "Message",
-    "Note",
-    "Parser",
-    "Reasoning",
-    "constrain",
-    "detect",
-    "format_names",
-    "parse",
-    "render",
-]
+# Each name is loaded when it is first used. Engines import every installed plugin in each of
+# their processes, chosen or not, and a program that only parses needs no grammar and no Jinja.
+_NAMES = {
+    "detection": "detect",
+    "events": "Arguments CallDropped CallEnd CallStart Content Event Note Reasoning",
+    "formats": "format_names",
+    "grammar": "constrain",
+    "message": "Call Message",
+    "parsing": "Parser parse",
+    "rendering": "render",
+    "syntax": "Format",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
-_LOADED_ON_USE = {"constrain": "toolwire.grammar", "detect": "toolwire.detection"}
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LOADED_ON_USE:
+    if name not in _MODULES:
         raise AttributeError(f"module 'toolwire' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_LOADED_ON_USE[name]), name)
+    value = globals()[name] = getattr(import_module(f"toolwire.{_MODULES[name]}"), name)
     return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

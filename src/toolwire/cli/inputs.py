@@ -39,7 +39,7 @@ def read_chunks(path: str) -> Iterator[str]:
     """A file, or standard input for "-", as it arrives and with its newlines untouched."""
     with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
         try:
-            yield from codecs.iterdecode(iter(file.read1, b""), "utf-8-sig")  # type: ignore[attr-defined]
+            yield from codecs.iterdecode(iter(file.read1, b""), "utf-8-sig")  # type: ignore[union-attr]
         except UnicodeDecodeError:
             name = "standard input" if path == "-" else path
             raise ValueError(f"{name} is not UTF-8 text") from None

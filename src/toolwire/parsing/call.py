@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsontext import load, members, quote
+from toolwire.codecs.jsontext import MAX_DEPTH, load, members, quote
 from toolwire.codecs.typed import Members, Reading
 from toolwire.events import Arguments, CallStart, Note
 from toolwire.parsing.offer import Signature
@@ -173,7 +173,8 @@ class OpenCall(Struct, eq=False):
         if self.streaming and not members:
             self.write('"')
         else:
-            self._close_typed(key, Reading(text, STRING) if self.streaming else read(text))
+            is_long_string = self.streaming and len(text) > MAX_DEPTH
+            self._close_typed(key, Reading(text, STRING) if is_long_string else read(text))
         self.digest, self.key = hash((self.digest, key, text)), None
 
     def _close_typed(self, key: str, reading: Reading) -> None:
@@ -272,6 +273,9 @@ class OpenCall(Struct, eq=False):
                 return False
         if self.index < 0:
             self._start()
+        if self.members and sum(self.counts.values()) > len(self.counts):
+            # A key's new value may select another branch than the one that typed the rest.
+            self.undecided = dict.fromkeys(self.members.given)
         if self.members and self.undecided:
             self.members.select()
             for key in self.undecided:

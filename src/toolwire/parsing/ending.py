@@ -12,8 +12,8 @@ def conclude(machine: Machine, stopped: bool) -> None:
     machine.striding = False  # A stride would wait for the rest of itself.
     if machine.held:
         machine.run(machine.held)
-    if machine.held and (match := machine.automaton.turn_ends.search(machine.held)):
-        if not machine.held[match.end() :].strip():
+        match = machine.automaton.turn_ends.search(machine.held)
+        if match and not machine.held[match.end() :].strip():
             machine.held = machine.held[: match.start()]
     while not _ends(machine, stopped):
         machine.fail()
@@ -92,21 +92,22 @@ def _ends_calls(machine: Machine, stopped: bool) -> bool:
 
 def _is_cut_call(machine: Machine, stopped: bool) -> bool:
     """Whether unfinished markup is the start of a call, as opposed to prose."""
-    call, offer = machine.call, machine.offer
+    call, state, offer = machine.call, machine.state, machine.offer
     if not machine.read_calls:
         return False
     if machine.unclosed is not None or (call and call.name in offer.names):
         return True
-    raw, rest = "".join(machine.raw).strip(), machine.held.strip()
-    proper = bool(raw) and not machine.unmarked and not machine.repairs
-    if stopped:  # A text that ends with an opener only mentions it.
-        return proper and (bool(rest) or raw not in machine.format.markers)
-    naming = isinstance(machine.state, WordState) and machine.state.role in ("name", "name again")
-    if naming and offer.has_name_starting(rest):
-        return True
-    if not raw and isinstance(machine.state, Gap):
+    markup, rest = "".join(machine.raw).strip(), machine.held.strip()
+    role = state.role if isinstance(state, WordState) else None
+    if role == "stray" and rest and rest[0] not in _MARKUP:
+        return False
+    naming = role in ("name", "name again") and offer.has_name_starting(rest)
+    proper = bool(markup) and not machine.weak
+    if stopped:  # A turn may end by mentioning an opener, and with a word after it.
+        return proper and (markup not in machine.format.markers or naming or rest[:1] in _MARKUP)
+    if not markup and role is None:
         return rest[:1] in _MARKUP
-    return proper or (not machine.unmarked and _is_markup(raw))
+    return proper or naming or (not machine.unmarked and _is_markup(markup))
 
 
 def _is_markup(text: str) -> bool:

@@ -40,9 +40,9 @@ class Doubt(Struct):
 class Machine:
     __slots__ = (
         "answered", "automaton", "call", "call_end", "calls", "doubt", "draft", "events", "format",
-        "guard", "held", "home", "identical", "index", "lane", "may_scan", "offer", "other_guard", "out",
-        "prose", "raw", "read_calls", "released", "repairs", "space", "spoken", "state",
-        "striding", "unclosed", "unmarked",
+        "guard", "held", "home", "identical", "index", "lane", "may_scan", "offer", "other_guard",
+        "out", "prose", "raw", "read_calls", "released", "repairs", "space", "spoken", "state",
+        "striding", "unclosed", "unmarked", "weak",
     )  # fmt: skip
 
     def __init__(self, automaton: Automaton, offer: Offer, in_reasoning: bool, read_calls: bool):
@@ -82,6 +82,8 @@ class Machine:
         self.doubt: Doubt | None = None
         self.repairs: list[str] = []
         self.unmarked: Unmarked | None = None
+        self.weak = False
+        """The attempt began without a proper opener."""
         self.draft = False
 
         # Shortcuts. None of them changes a result.
@@ -164,6 +166,8 @@ class Machine:
         if step.draft:
             self.draft = True
             self._withhold()
+        if not self.raw:
+            self.weak = bool(step.repairs or step.unmarked or self.unmarked)
         self.unmarked = step.unmarked or self.unmarked
         self.repairs += step.repairs
         if step.begins_call:
@@ -196,7 +200,7 @@ class Machine:
             self._report_repairs()
         if self.raw:
             self.forget("marker")
-        self.home, self.spoken, self.unmarked = home, False, None
+        self.home, self.spoken, self.unmarked, self.weak = home, False, None, False
 
     # Calls
 
@@ -275,7 +279,7 @@ class Machine:
         if self.out is not self.events:
             self.out, self.calls = self.events, self.released
         self.state, self.draft, self.call_end = self.home, False, 0
-        self.call = self.unmarked = None
+        self.call, self.unmarked, self.weak = None, None, False
         self.repairs.clear()
         self.raw.clear()
         if text:
@@ -283,7 +287,7 @@ class Machine:
 
     def _report_failure(self, markup: str, next_char: str) -> None:
         quoted = next_char in ("`", "'", '"') and markup in self.format.markers
-        if self.unclosed is not None or (markup and not (self.unmarked or self.repairs or quoted)):
+        if self.unclosed is not None or (markup and not (self.weak or quoted)):
             self.drop(Note("malformed", "a call cannot be read, and stays text", markup))
         elif self.calls and not markup and self.call is None:
             state = self.state.then if isinstance(self.state, WordState) else self.state

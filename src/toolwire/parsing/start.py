@@ -27,6 +27,7 @@ def _boundaries(format: Format) -> Boundaries:
     graph = paths(format)
     proper = [s for s in graph.steps(graph.start) if s.spelling and not s.repairs]
     calls = [s.spelling or "" for s in proper if s.to.in_calls and not s.unmarked]
+    calls = [text for text in calls if not any(text.startswith(c) and text != c for c in calls)]
     openers = []
     if format.reasoning:
         openers = [fixed_text(format.reasoning.opener).strip()]

@@ -82,7 +82,7 @@ class Schema:
         key = tuple(map(id, subschemas))
         if (schema := document.schemas.get(key)) is None:
             schema = document.schemas[key] = cls(document, subschemas)
-        return schema  # type: ignore[no-any-return]
+        return schema
 
     @property
     def place(self) -> str:

@@ -68,7 +68,7 @@ class Format(Struct, frozen=True, eq=False, dict=True):
                 return type(part)(*map(respell, structs.astuple(part)))
             return part
 
-        return respell(self) if self.suffix else self  # type: ignore[no-any-return]
+        return respell(self) if self.suffix else self
 
     @cached_property
     def markers(self) -> tuple[str, ...]:

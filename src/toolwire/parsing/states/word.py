@@ -26,6 +26,7 @@ _NAME = r"\s*+[\w.:/@$+-]*+\s*+"
 _KEY = r"\s*+[^<\n]*+(?:<[^<>\n]*+)?\s*+"
 _SHAPES = {
     "json": r"[^\n]*+",
+    "attribute": r"[^\n]*+",
     "bare": r"""\s*+[^<\n"'(){}\[\],]*+\s*+""",
     "key": _KEY,
     "key again": _KEY,
@@ -79,7 +80,7 @@ class WordState(State):
 
     def _odd_words(self, machine: Machine) -> Sequence[str]:
         """The declared words that may hold part of a marker."""
-        if self.escaped:
+        if self.word.spelling in ("json", "attribute"):
             return ()
         if self.role in ("key", "key again") and machine.call:
             return machine.call.signature.odd_keys
@@ -94,7 +95,7 @@ class WordState(State):
     def accept(self, machine: Machine, text: str) -> bool:
         """Takes the word, and returns whether it fits."""
         role, call = self.role, machine.call
-        if not self.escaped and text not in self._odd_words(machine):
+        if self.word.spelling in ("plain", "bare") and text not in self._odd_words(machine):
             text = text.strip()
         if role == "stray" and text:
             machine.out.append(Note("stray", "text stands between the markers of the calls", text))

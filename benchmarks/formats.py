@@ -1,0 +1,86 @@
+"""Every format's streaming cost against the median, and what changes that cost.
+
+python -m benchmarks.formats
+"""
+
+import json
+import math
+import re
+import statistics
+import time
+
+import toolwire
+from benchmarks import tokens
+from benchmarks.workloads import TOOLS, WORKLOADS
+from toolwire.formats import resolve
+
+NAMES = ["agent-turn", "content-2k", "file-2k", "loop-400", "array-5k", "calls-50"]
+TAG = re.compile(r"(<[^<>\s\"=]{2,40}>|\[/?[A-Z_]{4,}\]|\]<\]minimax\[>\[)")
+
+
+def pieces_of(text, format):
+    """A tag that is part of a marker is one token, as it is in most vocabularies."""
+    markers = "\n".join(resolve(format).markers)
+    parts = enumerate(TAG.split(text))
+    return [
+        piece
+        for at, part in parts
+        for piece in ([part] if at % 2 and part in markers else tokens.split_plain(part))
+    ]
+
+
+def micros(format, pieces, reasoning_open, tools=TOOLS, size=1):
+    chunks = ["".join(pieces[at : at + size]) for at in range(0, len(pieces), size)]
+    best = math.inf
+    for _ in range(10):
+        start = time.process_time()
+        parser = toolwire.Parser(format, tools, reasoning_open=reasoning_open)
+        for chunk in chunks:
+            parser.feed(chunk)
+        parser.finish()
+        best = min(best, time.process_time() - start)
+    return 1e6 * best / len(pieces)
+
+
+def workload(name, format):
+    """The reply's tokens and start. A format without reasoning says the same as content."""
+    if name == "agent-turn" and not resolve(format).reasoning:
+        turn = WORKLOADS[name]("glm47").expected
+        calls = [toolwire.Call("", name, json.dumps(values)) for name, values in turn.calls]
+        text = toolwire.render(toolwire.Message("", turn.reasoning, calls), format)
+        return pieces_of(text, format), False
+    reply = WORKLOADS[name](format)
+    return pieces_of(reply.text, format), reply.reasoning_open
+
+
+def compare_formats():
+    print("| workload | median µs a token | dearest formats, against the median |")
+    print("| --- | --: | --- |")
+    for name in NAMES:
+        costs = {f: micros(f, *workload(name, f)) for f in toolwire.format_names()}
+        median = statistics.median(costs.values())
+        dearest = sorted(costs, key=costs.get, reverse=True)[:4]
+        ratios = ", ".join(f"{format} {costs[format] / median:.1f}x" for format in dearest)
+        print(f"| {name} | {median:.2f} | {ratios} |", flush=True)
+
+
+def compare_inputs():
+    many = TOOLS + [{"name": f"tool_{n}", "parameters": {"type": "object"}} for n in range(495)]
+    print("\n| format | reply | tools | µs a token: 1 a chunk | 4 | 64 |")
+    print("| --- | --- | --: | --: | --: | --: |")
+    for format in ("glm47", "hermes", "deepseek_v4"):
+        for script, words in (
+            ("ASCII", "Read the route table, then fix it.\n"),
+            ("CJK", "先读路由表，再修复。\n"),
+        ):
+            arguments = json.dumps({"content": words * 60}, ensure_ascii=False)
+            message = toolwire.Message(words * 30, words, [toolwire.Call("", "Write", arguments)])
+            pieces = pieces_of(toolwire.render(message, format), format)
+            for tools in (TOOLS[2:3], many):
+                costs = [f"{micros(format, pieces, False, tools, n):.2f}" for n in (1, 4, 64)]
+                print(f"| {format} | {script} | {len(tools)} | {' | '.join(costs)} |")
+
+
+if __name__ == "__main__":
+    compare_formats()
+    compare_inputs()
