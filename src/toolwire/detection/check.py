@@ -3,8 +3,9 @@
 from json import dumps
 from typing import Any, NamedTuple
 
-from toolwire.detection.turns import Calls, same, tool, turn_for
-from toolwire.models import Model, TemplateError
+from toolwire.detection import turns
+from toolwire.detection.turns import Calls, tool
+from toolwire.models import ChatTemplate, Model, TemplateError
 from toolwire.syntax import Format
 
 _STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
@@ -56,19 +57,30 @@ def check(model: Model, format: Format) -> list[Result]:
     results = []
     for case, calls in _CASES.items():
         try:
-            turn = turn_for(template, _TOOLS, calls, format.ids)
+            turn = turns.turn_for(template, _TOOLS, calls, format.ids)
         except TemplateError as error:
             results.append(Result(case, refusal=str(error)))
         else:
-            results.append(Result(case, turn.text, _difference(calls, *turn.read(format))))
+            _, text = turn.text_in(format)
+            read, notes, left_over = turn.read(format)
+            notes += [f"{left_over!r} is left over"] if left_over else []
+            results.append(Result(case, text, _difference(calls, read, notes)))
     if all(result.refusal for result in results):
         raise ValueError(f"{model.name} cannot be checked: {results[0].refusal}")
-    return results
+    return [*results, _check_reasoning(template, format)]
 
 
-def _difference(written: Calls, read: Calls, notes: list[str]) -> str:
+def _check_reasoning(template: ChatTemplate, format: Format) -> Result:
+    case = "reasoning and an answer"
+    if not (text := turns.reasoned_answer(template, _TOOLS)):
+        return Result(case, refusal="the chat template does not write an answer's reasoning")
+    written = turns.REASONING, turns.ANSWER
+    return Result(case, text, _difference(written, turns.parts_of(text, format), []))
+
+
+def _difference(written: object, read: object, notes: list[str]) -> str:
     def shown(value: Any) -> str:
         return dumps(value, ensure_ascii=False)
 
-    found = [] if same(written, read) else [f"wrote {shown(written)}, read {shown(read)}"]
+    found = [] if turns.same(written, read) else [f"wrote {shown(written)}, read {shown(read)}"]
     return "; ".join(found + notes)

@@ -1,112 +1,190 @@
-"""Tells a model's format from its own files, the strongest evidence first."""
+"""Tells a model's format from its own files, the strongest evidence first.
+
+1. The calls that its chat template writes.
+2. The markers that the template's instructions spell out.
+3. Its config, then its vocabulary, if the template is missing or only lists the tools.
+"""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from json import dumps
-from typing import Any
+from typing import Any, NoReturn
 
-from toolwire.detection.turns import Calls, Turn, prompt_for, same, tool, turn_for
-from toolwire.formats import known_formats, resolve
+from msgspec import structs
+
+from toolwire.detection import turns
+from toolwire.detection.turns import Calls, Turn
+from toolwire.detection.vocabulary import markup_tokens
+from toolwire.formats import known_formats
 from toolwire.message import Call, Message
 from toolwire.models import ChatTemplate, Model, TemplateError
+from toolwire.parsing import boundaries, starts_in_reasoning
 from toolwire.rendering import render
 from toolwire.syntax import Format, Ids
 
-_TOOLS = [tool("probe_tool", first={"type": "string"}, second={"type": "integer"})]
-_CALL: Calls = [("probe_tool", {"first": "some text", "second": 7})]
+_NAME = "probe_tool"
+_TOOLS = [turns.tool(_NAME, first={"type": "string"}, second={"type": "string"})]
+# Only strings: some templates lose other types, which is for `check` to report.
+_CALL: Calls = [(_NAME, {"first": "some text", "second": "more"})]
 # Tells the formats that frame a value with newlines from those that don't.
-_CALL_WITH_NEWLINES: Calls = [("probe_tool", {"first": "\nsome text\n", "second": 7})]
+_CALL_WITH_NEWLINES: Calls = [(_NAME, {"first": "\nsome text\n", "second": "more"})]
 
 
 def detect(model: Any) -> Format:
     """The format of a Hub id, a folder or a tokenizer. None of the model's code is run.
 
-    Raises ValueError, with the candidates, if the model's files do not settle it.
+    Its `reasoning_open` is what this model's template does by default. Raises ValueError, with
+    the candidates, if the model's files do not settle the format.
     """
-    model = model if isinstance(model, Model) else Model(model)
-    template = model.template
+    evidence = _Evidence(model if isinstance(model, Model) else Model(model))
+    format = evidence.format()
+    if evidence.prompt:
+        opens = starts_in_reasoning(format, evidence.prompt)
+        if opens != format.reasoning_open:
+            return structs.replace(format, reasoning_open=opens)
+    return format
+
+
+class _Evidence:
     prompt = ""
-    if template:
-        with suppress(TemplateError):
-            prompt = prompt_for(template, _TOOLS)
-    evidence = "\n".join([prompt, *(template.sources if template else ()), *model.added_tokens])
-    formats = [_with_suffix_in(evidence, format) for format in known_formats()]
-    formats.remove(resolve("json"))  # No model writes it unless a constraint makes it.
+    failure: TemplateError | None = None
 
-    def signs(format: Format) -> int:
-        typed = bool(format.model_types) and model.config.get("model_type") in format.model_types
-        return typed + any(sign in evidence for sign in format.signs)
+    def __init__(self, model: Model) -> None:
+        self.name = model.name or "the model"
+        self.template = template = model.template
+        self.tokens = markup_tokens(model)
+        configs = (model.config, model.config.get("text_config"))
+        self.model_types = [part.get("model_type") for part in configs if isinstance(part, dict)]
 
-    if template and (fits := _reading_its_calls(template, formats)):
-        # Formats that tie have all read what the model writes, so the one defined first will do.
-        return max(fits, key=lambda format: (fits[format][0], signs(format), fits[format][1]))
+        texts: list[str] = []
+        if template:
+            texts += template.sources
+            try:
+                self.prompt = turns.prompt_for(template, _TOOLS)
+            except TemplateError as error:
+                self.failure = error
+            with suppress(TemplateError):
+                texts.append(turns.prompt_for(template, _TOOLS, enable_thinking=False))
+        self.template_text = "\n".join([self.prompt, *texts])
+        self.text = "\n".join([self.template_text, *self.tokens])
+        # No model writes "json" unless a constraint makes it.
+        self.formats = [
+            self._respelled(f) for f in known_formats() if f.name != "json" and _works(f)
+        ]
 
-    if template:
-        candidates = _described_in("\n".join([prompt, *template.sources]), formats)
-    else:
-        candidates = _spelled_with(model.added_tokens, formats)
-        model_type = model.config.get("model_type")
-        candidates = [
-            format for format in formats if model_type in format.model_types
-        ] or candidates
-    best = max(map(signs, candidates), default=0)
-    candidates = [format for format in candidates if signs(format) == best]
-    if len({_call_text(format) for format in candidates}) == 1:
-        return candidates[0]
+    def format(self) -> Format:
+        if self.template is None:
+            return self._only(
+                self._implied(), "it has no chat template, and its other files show none"
+            )
+        if written := self._writing_its_calls(self.template):
+            return written
+        if described := self._described_in(self.template_text):
+            return self._only(described)
+        if self.failure:
+            raise ValueError(f"cannot tell the format of {self.name}: {self.failure}")
+        if _NAME not in self.prompt:
+            self._refuse("its chat template takes no tools")
+        return self._only(self._implied(), "its chat template does not show how to call a tool")
 
-    name = model.name or "the model"
-    if candidates:
-        names = ", ".join(format.name for format in candidates)
-        raise ValueError(f"cannot tell the format of {name}; name one of the candidates: {names}")
-    source = "its chat template" if template else "it has no chat template, and its vocabulary"
-    raise ValueError(
-        f"{name} has no tool format that toolwire knows: {source} shows none. "
-        "If it does call tools, name its format (see `toolwire formats`)"
-    )
+    def _writing_its_calls(self, template: ChatTemplate) -> Format | None:
+        """None if the template writes no calls."""
 
+        @cache
+        def turn(ids: Ids, newlines: bool = False) -> Turn | None:
+            with suppress(TemplateError):
+                calls = _CALL_WITH_NEWLINES if newlines else _CALL
+                return turns.turn_for(template, _TOOLS, calls, ids)
+            return None
 
-def _reading_its_calls(
-    template: ChatTemplate, formats: list[Format]
-) -> dict[Format, tuple[bool, bool]]:
-    """The formats that read a call of the template's, and whether they do it exactly.
+        def reads(format: Format, newlines: bool = False) -> bool:
+            written, calls = turn(format.ids, newlines), _CALL_WITH_NEWLINES if newlines else _CALL
+            return written is not None and turns.same(written.read(format), (calls, [], ""))
 
-    The first flag is for a value's outer newlines, the second for the layout.
-    """
+        def closeness(format: Format) -> tuple[object, ...]:
+            written = turn(format.ids)
+            exact = written is not None and _call_text(format) in written.conversation
+            return reads(format, newlines=True), self._kinship(format), exact
 
-    @cache
-    def turn(ids: Ids, newlines: bool) -> Turn | None:
-        with suppress(TemplateError):
-            return turn_for(template, _TOOLS, _CALL_WITH_NEWLINES if newlines else _CALL, ids)
-        return None
+        if not (sample := next(filter(None, (turn(f.ids) for f in self.formats)), None)):
+            return None
+        fits = list(filter(reads, self.formats))
+        # Some templates leave out of the history the markers that their instructions ask for.
+        if not any(map(_markup, fits)) and (described := self._described_in(self.prompt)):
+            return self._only(described)
+        if not fits:  # Others leave out one that they write in other cases.
+            for format in self._described_in(self.template_text + sample.text):
+                calls, _, left_over = sample.read(format)
+                if calls == _CALL and not left_over:
+                    fits.append(format)
+        if not fits:
+            self._refuse(f"its chat template writes a call as {sample.text.strip()[:200]!r}")
 
-    fits = {}
-    for format in formats:
-        if (plain := turn(format.ids, False)) and same(plain.read(format), (_CALL, [])):
-            framed = turn(format.ids, True)
-            keeps_newlines = bool(framed and same(framed.read(format)[0], _CALL_WITH_NEWLINES))
-            fits[format] = keeps_newlines, _call_text(format) in plain.text
-    return fits
+        if text := turns.reasoned_answer(template, _TOOLS):
+            nearest = max(fits, key=closeness)
+            fits = [f for f in fits if turns.parts_of(text, f)[0] == turns.REASONING]
+            if not fits:
+                self._refuse(f"it writes calls as {nearest} does, but reasoning as {text!r}")
+        # All of these read what the model writes, so of equals the one defined first will do.
+        return max(fits, key=closeness)
 
+    def _described_in(self, text: str) -> list[Format]:
+        """The formats whose markers a text spells out."""
+        found = {}
+        for format in self.formats:
+            markers, markup = _markers(format), _markup(format)
+            # JSON's keys need no mention where no other format has the same tags.
+            shared = any(markup <= _markup(f) for f in self.formats if _differ(f, format))
+            if markup and all(marker in text for marker in (markers if shared else markup)):
+                found[format] = markers
+        return _fullest(found)
 
-def _described_in(text: str, formats: list[Format]) -> list[Format]:
-    """The formats whose markers a template spells out, though it writes no calls itself."""
-    return _fullest(
-        {
-            format: markers
-            for format in formats
-            if (markers := _call_markers(format)) and all(marker in text for marker in markers)
-            if any(marker[0] != '"' for marker in markers)
-        }
-    )
+    def _implied(self) -> list[Format]:
+        """The format of the model's type, or else those that use the most of its vocabulary."""
+        if typed := [format for format in self.formats if self._is_typed(format)]:
+            return typed
+        tokens = [token for token in self.tokens if len(token.strip()) > 4]
+        found = {}
+        for format in self.formats:
+            used = {token for token in tokens if token in _call_text(format, content="…")}
+            if any(token in opener for token in used for opener in boundaries(format).call_openers):
+                found[format] = used
+        return _fullest(found)
 
+    def _is_typed(self, format: Format) -> bool:
+        return any(model_type in format.model_types for model_type in self.model_types)
 
-def _spelled_with(tokens: Iterable[str], formats: list[Format]) -> list[Format]:
-    """The formats whose calls use the most of a vocabulary's added tokens."""
-    markup = [token for token in tokens if len(token) > 4 and not token.isspace()]
-    used = {f: {token for token in markup if token in _call_text(f)} for f in formats}
-    return _fullest({format: tokens for format, tokens in used.items() if tokens})
+    def _kinship(self, format: Format) -> tuple[bool, int]:
+        """How much says that the model is of the format's own family."""
+        return self._is_typed(format), sum(sign in self.text for sign in format.signs)
+
+    def _only(self, candidates: list[Format], why_none: str = "") -> Format:
+        candidates = list(filter(self._is_typed, candidates)) or candidates
+        if not candidates:
+            self._refuse(why_none)
+        if any(_differ(format, candidates[0]) for format in candidates):
+            names = ", ".join(sorted(format.name for format in candidates))
+            raise ValueError(
+                f"cannot tell the format of {self.name}; name one of the candidates: {names}"
+            )
+        return max(candidates, key=self._kinship)
+
+    def _refuse(self, why: str) -> NoReturn:
+        raise ValueError(
+            f"{self.name} has no tool format that toolwire knows: {why}. "
+            "If it does call tools, name a format (see `toolwire formats`) or describe your own"
+        )
+
+    def _respelled(self, format: Format) -> Format:
+        """The format with this checkpoint's marker suffix."""
+        if not format.suffix:
+            return format
+        marker = next(marker for marker in format.markers if format.suffix in marker)
+        before, _, after = map(re.escape, marker.partition(format.suffix))
+        suffixes = re.findall(before + r"(:\w{1,32})?" + after, self.text)
+        suffix = max(suffixes, key=len, default=format.suffix)
+        return format if suffix == format.suffix else format.with_suffix(suffix)
 
 
 def _fullest(found: dict[Format, set[str]]) -> list[Format]:
@@ -114,21 +192,30 @@ def _fullest(found: dict[Format, set[str]]) -> list[Format]:
 
 
 @cache
-def _call_text(format: Format) -> str:
-    [(name, arguments)] = _CALL
-    return render(Message(calls=[Call("", name, dumps(arguments))]), format).strip()
+def _call_text(format: Format, content: str = "") -> str:
+    calls = [Call("", name, dumps(arguments)) for name, arguments in _CALL]
+    return render(Message(content=content, calls=calls), format).strip()
 
 
-def _call_markers(format: Format) -> set[str]:
+def _works(format: Format) -> bool:
+    """Another package's faulty format is refused when it is used, and is no evidence here."""
+    try:
+        return bool(_call_text(format) and _call_text(format, content="…"))
+    except ValueError:
+        return False
+
+
+def _differ(left: Format, right: Format) -> bool:
+    return _call_text(left) != _call_text(right)
+
+
+@cache
+def _markers(format: Format) -> set[str]:
+    """The markers of a call that are more than punctuation."""
     return {marker for marker in format.markers if len(marker) > 4 and marker in _call_text(format)}
 
 
-def _with_suffix_in(evidence: str, format: Format) -> Format:
-    if not format.suffix:
-        return format
-    before, _, after = next(m for m in format.markers if format.suffix in m).partition(
-        format.suffix
-    )
-    suffixes = re.findall(re.escape(before) + r"(:\w{1,32})?" + re.escape(after), evidence)
-    suffix = max(suffixes, key=len, default=format.suffix)
-    return format if suffix == format.suffix else format.with_suffix(suffix)
+@cache
+def _markup(format: Format) -> set[str]:
+    """Those that are not keys of a JSON envelope."""
+    return {marker for marker in _markers(format) if not marker.startswith('"')}

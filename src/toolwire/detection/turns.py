@@ -1,6 +1,8 @@
-"""What a chat template writes for an assistant turn with calls."""
+"""What a chat template writes for an assistant's turn, and what a format reads from it."""
 
 import json
+from collections.abc import Callable, Iterator
+from itertools import product
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -9,23 +11,56 @@ from toolwire.parsing import parse
 from toolwire.syntax import Format, Ids
 
 Calls = list[tuple[str, dict[str, Any]]]
+Tools = list[dict[str, Any]]
 
-_QUESTION = {"role": "user", "content": "Go on."}
+_QUESTION = {"role": "user", "content": "Please go on."}
+REASONING, ANSWER = "Let me see.", "Here it is."
+
+# Some templates write calls only beside a null content, and some insist on a reasoning member.
+_BESIDE_CALLS: list[dict[str, Any]] = [
+    {"content": ""},
+    {"content": None},
+    {"content": "", "reasoning_content": ""},
+]
+
+
+class Reading(NamedTuple):
+    calls: Calls
+    notes: list[str]
+    left_over: str
+    """Text before or between the calls."""
 
 
 class Turn(NamedTuple):
-    prompt: str
-    """All that comes before the turn's own text."""
-    text: str
-    tools: list[dict[str, Any]]
+    conversation: str
+    start: int
+    """Where it parts from the generation prompt, which may be in the middle of a marker."""
+    last_name: int
+    tools: Tools
 
-    def read(self, format: Format) -> tuple[Calls, list[str]]:
-        """The calls that the parser finds, and the messages of its notes."""
-        text = self.text
-        ends = [at for token in format.end_of_turn if (at := text.rfind(token)) > 0]
-        message = parse(text[: min(ends, default=None)], format, self.tools, prompt=self.prompt)
+    @property
+    def text(self) -> str:
+        return self.conversation[self.start :]
+
+    def text_in(self, format: Format) -> tuple[str, str]:
+        """The prompt and the model's own text, as `format` draws the lines."""
+        whole, start = self.conversation, self.start
+        split = (
+            whole.find(marker, max(0, start - len(marker) + 1), start + len(marker) - 1)
+            for marker in format.markers
+        )
+        start = min((at for at in split if at >= 0), default=start)
+        ends = (whole.find(token, self.last_name) for token in format.end_of_turn)
+        return whole[:start], whole[start : min((at for at in ends if at >= 0), default=None)]
+
+    def read(self, format: Format) -> Reading:
+        prompt, text = self.text_in(format)
+        message = parse(text, format, self.tools, prompt=prompt)
+        prose = (message.reasoning + message.content).strip()
+        # What follows the calls is the end of the turn, in tokens that the format may not know.
+        left_over = "" if text.rstrip().endswith(prose) else prose
         calls = [(call.name, json.loads(call.arguments)) for call in message.calls]
-        return calls, [note.message for note in message.notes]
+        return Reading(calls, [note.message for note in message.notes], left_over)
 
 
 def same(left: object, right: object) -> bool:
@@ -40,31 +75,64 @@ def tool(name: str, **properties: Any) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def prompt_for(template: ChatTemplate, tools: list[dict[str, Any]]) -> str:
-    return template.render([_QUESTION], tools)
+def prompt_for(template: ChatTemplate, tools: Tools, **variables: Any) -> str:
+    return template.render([_QUESTION], tools, **variables)
 
 
-def turn_for(template: ChatTemplate, tools: list[dict[str, Any]], calls: Calls, ids: Ids) -> Turn:
-    """Raises TemplateError if the template refuses the calls, or leaves them out."""
+def turn_for(template: ChatTemplate, tools: Tools, calls: Calls, ids: Ids) -> Turn:
+    """Raises TemplateError if the template refuses the calls, or leaves any of them out."""
+    prompt, refusals = prompt_for(template, tools), []
+    for members, tool_calls in product(_BESIDE_CALLS, _spellings(calls, ids)):
+        try:
+            whole = _conversation(template, tools, **members, tool_calls=tool_calls)
+            answered = _conversation(template, tools, **members | {"content": ANSWER})
+        except TemplateError as error:
+            refusals.append(error)
+            continue
+        # What precedes the question may hold the time of day.
+        tails = [text.rpartition(_QUESTION["content"])[2] for text in (whole, prompt, answered)]
+        start = len(whole) - len(tails[0]) + len(commonprefix(tails))  # noqa: RUF071
+        written = [name in whole[start:] for name, _ in calls]
+        # A template that expects JSON text prints a dict in Python's way.
+        printed = any(values and repr(values) in whole[start:] for _, values in calls)
+        if all(written) and not printed:
+            return Turn(whole, start, whole.rfind(calls[-1][0]), tools)
+        which = "every call of a turn" if any(written) else "an assistant's calls"
+        refusals.append(TemplateError(f"the chat template does not write {which}"))
+    raise refusals[0]
 
-    def conversation(**assistant: Any) -> str:
-        messages = [_QUESTION, {"role": "assistant", "content": "", **assistant}]
-        return template.render(messages, tools, add_generation_prompt=False)
 
-    def with_calls(spell: Any) -> str:
-        functions = [{"name": name, "arguments": spell(values)} for name, values in calls]
-        return conversation(
-            tool_calls=[
-                {"id": ids.new(function["name"], index), "type": "function", "function": function}
-                for index, function in enumerate(functions)
-            ]
-        )
+def _spellings(calls: Calls, ids: Ids) -> Iterator[list[dict[str, Any]]]:
+    """With the arguments as an object, then as the JSON text that some templates want."""
+    spellings: list[Callable[[Any], Any]] = [dict, lambda it: json.dumps(it, ensure_ascii=False)]
+    for spell in spellings:
+        yield [
+            {
+                "id": ids.new(name, index),
+                "type": "function",
+                "function": {"name": name, "arguments": spell(values)},
+            }
+            for index, (name, values) in enumerate(calls)
+        ]
 
+
+def reasoned_answer(template: ChatTemplate, tools: Tools) -> str:
+    """A turn from `REASONING` up to the end of `ANSWER`, or "" if the template writes neither."""
+    members = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), REASONING)
     try:
-        text = with_calls(dict)
-    except TemplateError:  # Some templates take the arguments only as JSON text.
-        text = with_calls(lambda values: json.dumps(values, ensure_ascii=False))
-    shared = commonprefix([text, prompt_for(template, tools), conversation(content="\ue000")])
-    if calls[0][0] not in text[len(shared) :]:
-        raise TemplateError("the chat template does not write an assistant's calls")
-    return Turn(shared, text[len(shared) :], tools)
+        whole = _conversation(template, tools, content=ANSWER, **members)
+    except TemplateError:
+        return ""
+    start, end = whole.rfind(REASONING), whole.rfind(ANSWER)
+    return whole[start : end + len(ANSWER)] if 0 <= start < end else ""
+
+
+def parts_of(text: str, format: Format) -> tuple[str, str]:
+    """The reasoning and the answer of a text that starts in reasoning."""
+    message = parse(text, format, reasoning_open=True)
+    return message.reasoning.strip(), message.content.strip()
+
+
+def _conversation(template: ChatTemplate, tools: Tools, /, **assistant: Any) -> str:
+    messages = [_QUESTION, {"role": "assistant", **assistant}]
+    return template.render(messages, tools, add_generation_prompt=False)

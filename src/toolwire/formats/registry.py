@@ -4,6 +4,7 @@ Nothing is loaded before it is asked for, so that importing the package stays qu
 """
 
 import os
+import warnings
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
@@ -13,20 +14,21 @@ from toolwire.syntax import Format
 ENTRY_POINT_GROUP = "toolwire.formats"
 
 
-def resolve(format: str | Format, engine: str | None = None) -> Format:
+def resolve(format: str | os.PathLike[str] | Format, engine: str | None = None) -> Format:
     """The format with this name, or the one in `FILE.py` or `FILE.py:NAME`.
 
     `engine` says whose meaning a name has where vLLM and SGLang differ.
     """
     if isinstance(format, Format):
         return format
-    if not isinstance(format, str):
+    if not isinstance(format, str | os.PathLike):
         raise TypeError(f"a format is a name or a Format, not {type(format).__name__}")
+    format = os.fspath(format)
     if found := (engine and _built_in().get(f"{engine}:{format}")) or _built_in().get(format):
         return found
     path, _, name = (format, "", "") if format.endswith(".py") else format.rpartition(":")
     if path.endswith(".py"):
-        return _from_file(os.path.abspath(path), name)
+        return _from_file(os.path.abspath(os.path.expanduser(path)), name)
     if found := _published().get(format):
         return found
 
@@ -69,7 +71,21 @@ def _built_in() -> dict[str, Format]:
 def _published() -> dict[str, Format]:
     from importlib.metadata import entry_points
 
-    return _by_name(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP))
+    formats = {}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        # One package's fault must not take the other formats with it.
+        try:
+            if not isinstance(format := entry.load(), Format):
+                raise TypeError(f"it is a {type(format).__name__}, not a Format")
+            if format.name in _built_in():
+                raise ValueError(f"the name {format.name!r} is taken")
+        except Exception as error:
+            warnings.warn(
+                f"the format {entry.name} = {entry.value} is ignored: {error}", stacklevel=1
+            )
+        else:
+            formats |= {entry.name: format, **_by_name([format])}
+    return formats
 
 
 @cache
@@ -77,15 +93,15 @@ def _from_file(path: str, name: str) -> Format:
     from runpy import run_path
 
     try:
-        defined = run_path(path).values()
+        defined = run_path(path)
     except OSError:
         raise
     except Exception as error:
         raise ValueError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from error
     imported = set(_built_in().values())
-    formats = {f.name: f for f in defined if isinstance(f, Format) and f not in imported}
-    if name in formats:
-        return formats[name]
+    formats = {f.name: f for f in defined.values() if isinstance(f, Format) and f not in imported}
+    if isinstance(named := formats.get(name, defined.get(name)), Format):
+        return named
     if not name and len(formats) == 1:
         return formats.popitem()[1]
     if not formats:
