@@ -49,6 +49,13 @@ def workload(name, format):
         calls = [toolwire.Call("", name, json.dumps(values)) for name, values in turn.calls]
         text = toolwire.render(toolwire.Message("", turn.reasoning, calls), format)
         return pieces_of(text, format), False
+    if (
+        name == "loop-400"
+    ):  # Numbered keys can be rendered in any format; then they lose the numbers.
+        [(tool, once)] = WORKLOADS[name]("glm47").expected.calls
+        values = {f"{n:03}@{key}": once[key] for n in range(400) for key in list(once)[1:]}
+        message = toolwire.Message(calls=[toolwire.Call("", tool, json.dumps(values))])
+        return pieces_of(re.sub(r"\d{3}@", "", toolwire.render(message, format)), format), False
     reply = WORKLOADS[name](format)
     return pieces_of(reply.text, format), reply.reasoning_open
 
@@ -56,12 +63,14 @@ def workload(name, format):
 def compare_formats():
     print("| workload | median µs a token | dearest formats, against the median |")
     print("| --- | --: | --- |")
-    for name in NAMES:
-        costs = {f: micros(f, *workload(name, f)) for f in toolwire.format_names()}
+    formats = toolwire.format_names()
+    table = {name: {f: micros(f, *workload(name, f)) for f in formats} for name in NAMES}
+    means = {f: statistics.geometric_mean(row[f] for row in table.values()) for f in formats}
+    for name, costs in (table | {"geometric mean": means}).items():
         median = statistics.median(costs.values())
         dearest = sorted(costs, key=costs.get, reverse=True)[:4]
         ratios = ", ".join(f"{format} {costs[format] / median:.1f}x" for format in dearest)
-        print(f"| {name} | {median:.2f} | {ratios} |", flush=True)
+        print(f"| {name} | {median:.2f} | {ratios} |")
 
 
 def compare_inputs():

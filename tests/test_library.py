@@ -86,6 +86,11 @@ def test_render_refuses_what_the_format_cannot_spell(format, message):
         toolwire.render(message, format)
 
 
+def test_render_takes_another_spelling_where_the_templates_would_not_read_back():
+    arguments = {"code": "f('a', b='c')"}
+    assert calls_of(toolwire.parse(written("lfm2", ("f", arguments)), "lfm2")) == [("f", arguments)]
+
+
 def test_render_replaces_only_a_foreign_id():
     ids = ["call_1", "functions.f:9", "functions.other:2"]
     text = toolwire.render(Message(calls=[Call(id, "f", "{}") for id in ids]), "kimi_k2")

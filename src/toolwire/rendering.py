@@ -11,6 +11,7 @@ from toolwire.parsing import parse
 from toolwire.schema import json_type
 from toolwire.syntax import Block, Format, nodes
 from toolwire.syntax.nodes import Node, fixed_text, written_options
+from toolwire.syntax.paths import stops
 
 
 class _Unspellable(ValueError):
@@ -26,13 +27,16 @@ def render(message: Message, format: str | Format, *, reasoning_open: bool = Fal
     format = resolve(format)
     try:
         arguments = [_arguments(call) for call in message.calls]
-        text = _Writer(format, message, arguments).turn(reasoning_open)
-        _check(text, format, message, arguments, reasoning_open)
+        writer = _Writer(format, message, arguments)
+        try:
+            return writer.checked_turn(reasoning_open)
+        except ValueError:
+            writer.wary = True
+            return writer.checked_turn(reasoning_open)
     except RecursionError:
         raise ValueError(f"{format.name} cannot spell arguments nested this deep") from None
     except ValueError as error:
         raise ValueError(f"{format.name} cannot spell this message: {error}") from None
-    return text
 
 
 def _arguments(call: Call) -> dict[str, Any]:
@@ -54,13 +58,17 @@ class _Writer:
         self.index = 0
         """The call being written."""
         self.key = ""
+        self.wary = False
+        """The template's way didn't read back, so write no raw string that holds a marker."""
         self.marked = bool(message.content)
         """Prose precedes the calls, so they need a marker if the format has one."""
 
-    def turn(self, reasoning_open: bool) -> str:
-        format = self.format
+    def checked_turn(self, reasoning_open: bool) -> str:
+        format, self.index = self.format, 0
         blocks = self._blocks(reasoning_open)
-        return fixed_text((format.closer, format.opener)).join(blocks) + fixed_text(format.ending)
+        text = fixed_text((format.closer, format.opener)).join(blocks) + fixed_text(format.ending)
+        _check(text, format, self.message, self.arguments, reasoning_open)
+        return text
 
     def _blocks(self, reasoning_open: bool) -> Iterator[str]:
         format, message = self.format, self.message
@@ -141,6 +149,8 @@ class _Writer:
             return literal.write(value, node.dialect)
         if node.entities and any(char in value for char in "<&\n"):
             raise _Unspellable(f"the string under {self.key!r} needs escapes")
+        if self.wary and (held := [stop for stop in stops(self.format, node) if stop in value]):
+            raise _Unspellable(f"the string under {self.key!r} holds {held[0]!r}")
         return str(value)
 
 

@@ -143,10 +143,10 @@ def test_the_prompt_says_where_the_reply_starts(format, prompt, is_open):
         ("<think>Plan.</think>Sure.", "stop", "Plan.", "Sure."),
         ("Sure.", "stop", "", "Sure."),
         ("Still thinking", "length", "Still thinking", ""),
-        ("Sure.<tool_call>find<arg_key>q</arg_key><arg_value></think></arg_value></tool_call>", "stop", "", "Sure."),
-        ("Try <tool_call>now</tool_call> no.</think>Sure.", "stop", "Try <tool_call>now</tool_call> no.", "Sure."),
+        ("Sure." + written("glm47", ("find", {"q": "</think>"})), "stop", "", "Sure."),
+        ("<tool_call>now</tool_call>?</think>No.", "stop", "<tool_call>now</tool_call>?", "No."),
     ],
-)  # fmt: skip
+)
 def test_a_whole_text_shows_where_it_starts(text, finish, reasoning, content):
     message = toolwire.parse(text, "glm47", TOOLS, finish=finish)
     assert (message.reasoning, message.content) == (reasoning, content)

@@ -39,7 +39,7 @@ class Doubt(Struct):
 
 class Machine:
     __slots__ = (
-        "answered", "automaton", "call", "call_end", "calls", "doubt", "draft", "events", "format",
+        "answered", "automaton", "call", "call_end", "calls", "doubt", "draft", "endings", "events", "format",
         "guard", "held", "home", "identical", "index", "lane", "may_scan", "offer", "other_guard",
         "out", "prose", "raw", "read_calls", "released", "repairs", "space", "spoken", "state",
         "striding", "unclosed", "unmarked", "weak",
@@ -89,7 +89,7 @@ class Machine:
         # Shortcuts. None of them changes a result.
         self.lane: int = Lane.CLOSED
         self.index = 0
-        self.guard = self.other_guard = ""
+        self.guard = self.other_guard = self.endings = ""
         self.prose: Callable[[str], Event] = Content
         self.striding = self.may_scan = True
 

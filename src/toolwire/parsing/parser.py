@@ -79,9 +79,9 @@ class Parser(Machine):
         # Most chunks come this far, and no marker is in them. A lane gives what `run` would.
         if lane == _PROSE:
             prose = self.prose
-            if chunk and chunk[-1] > "\r":
+            if chunk and chunk[-1] not in self.endings:
                 return [prose(chunk)]
-            if not (text := chunk.rstrip("\r\n")):
+            if not (text := chunk.rstrip(self.endings)):
                 return self.release(chunk, 0)
             self.held = chunk[len(text) :]
             return [prose(text)]

@@ -112,7 +112,7 @@ class _Planner:
         if isinstance(state, LiteralValue) or (path and isinstance(state, Text)):
             return None
 
-        groups, lead = self.groups, _SPACE if isinstance(state, Gap) else ""
+        groups, lead = self.groups, _SPACE if _skips_space(state) else ""
         if isinstance(state, WordState):
             if not (with_word := self._with_word(state, stride)):
                 return None
@@ -156,8 +156,6 @@ class _Planner:
                 and spelling != step.spelling
             ):
                 continue
-            if not spelling and isinstance(edge.target, RawValue) and not step.layout:
-                continue  # The whitespace would be the value's.
             after = structs.replace(
                 stride,
                 layout=stride.layout if path else step.layout,
@@ -205,6 +203,18 @@ class _Planner:
         # A raw value's closer is in doubt until a key or a further marker confirms it.
         confirmed = stride.key or any(edge.sure for edge in path[1:])
         return bool(confirmed) or not isinstance(self.start, RawValue)
+
+
+def _skips_space(state: State) -> bool:
+    """Whether whitespace here is layout, whatever follows. Before a raw value it may be data."""
+    if not isinstance(state, Gap):
+        return False
+    return (
+        not (edge := state.default)
+        or edge.step.layout
+        or bool(edge.step.repairs)
+        or not isinstance(edge.target, RawValue)
+    )
 
 
 def _ends_a_stride(state: State) -> bool:

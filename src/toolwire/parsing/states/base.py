@@ -33,6 +33,12 @@ class Lane:
     """Here, and where the lane above is not open to a chunk, the state streams it."""
 
 
+def guards_among(texts: Iterable[str]) -> tuple[str, str]:
+    """The characters that texts start with. If there are more than two, "" is in every chunk."""
+    initials = sorted({text[:1] for text in texts})
+    return (initials[0], initials[-1]) if 0 < len(initials) <= 2 else ("", "")
+
+
 class Edge:
     """A step of the description, ready to be taken."""
 
@@ -61,8 +67,7 @@ class State:
         self.scanner = scanner = Scanner(edges, held, suffix)
         self.prefixes = scanner.prefixes
         """Texts that can be held without a look."""
-        initials = sorted({(text.removeprefix("\n") or text)[0] for text in scanner.spellings})
-        self.guards = (initials[0], initials[-1]) if 0 < len(initials) <= 2 else ("", "")
+        self.guards = guards_among(text.removeprefix("\n") or text for text in scanner.spellings)
         """In a chunk that has neither, a marker can start only at a last newline."""
 
     def enter(self, machine: Machine) -> None:

@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from toolwire.events import Content, Note, Reasoning
-from toolwire.parsing.states.base import Lane, State
+from toolwire.parsing.states.base import Edge, Lane, State, guards_among
 
 if TYPE_CHECKING:
     from toolwire.parsing.machine import Machine
     from toolwire.parsing.strides import Stride
 
+_LEAD = "\r\nabcdefghijklmnopqrstuvwxyz"
+
 
 class Text(State):
     """Whitespace waits in `machine.space` while it may be layout, or all that there is."""
 
-    __slots__ = ("event",)
+    __slots__ = ("endings", "event")
 
     def __init__(self, event: type[Reasoning | Content] | None) -> None:
         self.event = event
+
+    def connect(self, edges: dict[str, Edge], held: Iterable[str], suffix: str) -> None:
+        super().connect(edges, held, suffix)
+        # A letter would be a poor guard, so a marker's first punctuation stands for it.
+        rests = {text: text.lstrip(_LEAD) for text in self.scanner.spellings}
+        self.guards = guards_among(rests.values())
+        leads = "".join(text.removesuffix(rest) for text, rest in rests.items())
+        self.endings = "".join({*leads, "\r", "\n"})
+        """At the end of a chunk without guards, only these may be layout or start a marker."""
 
     def enter(self, machine: Machine) -> None:
         machine.settle(self)
@@ -57,7 +69,7 @@ class Text(State):
             space.append(text[len(body) :])
             machine.lane = Lane.CLOSED
         else:
-            machine.lane, machine.prose = Lane.PROSE, self.event
+            machine.lane, machine.prose, machine.endings = Lane.PROSE, self.event, self.endings
             machine.guard, machine.other_guard = self.guards
 
     def leave(self, machine: Machine, layout: bool) -> None:
