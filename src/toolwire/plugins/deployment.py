@@ -9,11 +9,12 @@ from msgspec import Struct
 
 import toolwire
 from toolwire.formats import resolve
+from toolwire.grammar import constrain, xgrammar_holds_tags
 from toolwire.plugins.notes import NoteLog
 from toolwire.plugins.settings import Settings
 from toolwire.plugins.terms import Terms
 from toolwire.plugins.tokens import Tokens
-from toolwire.syntax import Format
+from toolwire.syntax import Block, Format, either
 from toolwire.wire import Relay
 
 
@@ -32,6 +33,8 @@ class Guidance(Struct, frozen=True):
 
     kind: Literal["structural_tag", "json_schema"]
     value: dict[str, Any]
+    from_first_token: bool = False
+    """It covers the reasoning block, so the engine must not wait for that to close."""
 
     @property
     def text(self) -> str:
@@ -75,9 +78,13 @@ class Deployment:
         if not (terms.tools or frames_json) or not (terms.forces_call or self._takes_tags):
             return None
 
-        engine_waits = self.decoder.waits_for_reasoning and self.tokens.opens_reasoning(prompt)
-        start: dict[str, Any] = {"reasoning_open": False} if engine_waits else {"prompt": prompt}
-        constraint = toolwire.constrain(
+        if self.tokens.opens_reasoning(prompt):
+            # A closer of several tokens can share one with its neighbour, and slip past an engine.
+            follows = self.decoder.waits_for_reasoning and self.tokens.closer_is_one_token
+        else:
+            follows = self.tokens.closes_reasoning(prompt)
+        start: dict[str, Any] = {"reasoning_open": False} if follows else {"prompt": prompt}
+        constraint = constrain(
             self.format,
             terms.strict_tools() if self.decoder.strict else terms.tools,
             tool_choice=terms.tool_choice,
@@ -86,7 +93,7 @@ class Deployment:
             **start,
         )
         if self._takes_tags:
-            return Guidance("structural_tag", constraint.structural_tag())
+            return Guidance("structural_tag", constraint.structural_tag(), not follows)
         return Guidance("json_schema", constraint.json_schema())
 
     def parser(self, terms: Terms, **start: Any) -> toolwire.Parser:
@@ -107,8 +114,6 @@ class Deployment:
 
     @cached_property
     def _takes_tags(self) -> bool:
-        from toolwire.grammar import xgrammar_holds_tags
-
         if self.decoder.backend == "xgrammar" and xgrammar_holds_tags():
             return True
         self._logger.warning(
@@ -120,15 +125,19 @@ class Deployment:
 
     @cached_property
     def _fallback(self) -> Format:
-        model = self.format
+        model, tokens = self.format, self.tokens
+        reasoning = model.reasoning
+        if reasoning and not isinstance(reasoning.closer, str):
+            # Such a block leans on the rest of its format, which JSON replaces.
+            reasoning = Block(tokens.openers[0], either(*tokens.closers))
         return resolve("json").variant(
-            "json", reasoning=model.reasoning, end_of_turn=model.end_of_turn, ids=model.ids
+            "json", reasoning=reasoning, end_of_turn=model.end_of_turn, ids=model.ids
         )
 
 
 def _detect(tokenizer: Any) -> Format:
     try:
-        return resolve(toolwire.detect(tokenizer))
+        return toolwire.detect(tokenizer)
     except ValueError as error:
         hint = "Name the format in both flags, as in toolwire-hermes, or set TOOLWIRE_FORMAT."
         raise ValueError(f"{error}\n{hint}") from error

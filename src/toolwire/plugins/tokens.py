@@ -17,6 +17,7 @@ class Tokens:
         marks = boundaries(format)
         self.openers = tuple(opener.strip() for opener in marks.reasoning_openers)
         self.closers = tuple(closer.strip() for closer in marks.reasoning_closers)
+        self.closer_is_one_token = [len(self.encode(closer)) for closer in self.closers] == [1]
         # No marker has more tokens than bytes.
         self._span = max((len(mark.encode()) for mark in self.openers + self.closers), default=0)
         # Spares the scheduler's loop a decode for nearly every token.
@@ -35,8 +36,11 @@ class Tokens:
     def opens_reasoning(self, prompt: str) -> bool:
         return starts_in_reasoning(self._format, prompt)
 
+    def closes_reasoning(self, prompt: str) -> bool:
+        return prompt.rstrip().endswith(self.closers[:1])  # the others are repairs
+
     def leaves_reasoning_to_model(self, prompt: str) -> bool:
-        settled = self.opens_reasoning(prompt) or prompt.rstrip().endswith(self.closers)
+        settled = self.opens_reasoning(prompt) or self.closes_reasoning(prompt)
         return bool(self.openers) and not settled
 
     def begins_with_opener(self, ids: Sequence[int]) -> bool:

@@ -136,3 +136,10 @@ def test_an_id_from_the_history_is_not_used_again(clients, write):
         [id] = answer.ids
         assert id != first
         assert id == "functions.weather:1" or clients[0].format != "kimi_k2"
+
+
+def test_an_escape_that_is_not_a_character_fails_no_request(clients, write):
+    text = write(("HALF", {"HALF": "HALF"})).replace("HALF", "\\ud800")
+    got = list(answers(clients, text).values())
+    assert got == [got[0]] * 4
+    assert got[0].calls or got[0].content

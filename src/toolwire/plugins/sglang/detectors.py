@@ -195,17 +195,20 @@ def _deployment(parser_name: str, tokenizer: Any) -> Deployment:
 
 
 def _results(pieces: Sequence[Piece]) -> list[_Result]:
-    results = []
+    """SGLang sends a chunk for each result, so neighbouring deltas of one call are joined."""
+    results: list[_Result] = []
+    call = None
     for piece in pieces:
-        if type(piece) is Content:
-            results.append(_Result(piece.text))
-        elif type(piece) is CallDelta:
+        if type(piece) is not CallDelta:
+            call = None
+            results.append(_Result(piece.text if type(piece) is Content else _Blank()))
+        elif call is not None and piece.id is None:
+            call.parameters += piece.arguments
+        else:
             call = Call(
                 tool_index=piece.index, id=piece.id, name=piece.name, parameters=piece.arguments
             )
             results.append(_Result(calls=[call]))
-        elif type(piece) is not Reasoning:
-            results.append(_Result(_Blank()))
     return results
 
 

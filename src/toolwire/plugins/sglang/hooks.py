@@ -78,6 +78,7 @@ def _process_messages(
             guidance.kind,
             _Tag(guidance.value) if is_tag else guidance.value,
         )
+        result.require_reasoning &= not guidance.from_first_token
         request.response_format = None
     return result
 

@@ -59,6 +59,7 @@ class ToolwireParser(Parser):  # type: ignore[misc]
         if guidance is not None:
             field = "json" if guidance.kind == "json_schema" else guidance.kind
             outputs = StructuredOutputsParams(**{field: guidance.text})
+            request._grammar_from_parser = guidance.from_first_token
             if is_chat:
                 request.structured_outputs, request.response_format = outputs, None
             else:
