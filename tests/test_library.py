@@ -79,6 +79,7 @@ def test_the_message_is_one_that_openai_takes():
         ("hermes", Message(reasoning="It ends at </think>, I think.")),
         ("glm47", Message(content="<tool_call>f</tool_call>")),
         ("llama3_json", Message(reasoning="Plan.")),
+        (toolwire.Format("no_call", calls="<call>"), Message(calls=[Call("", "f", "{}")])),
     ],
 )
 def test_render_refuses_what_the_format_cannot_spell(format, message):

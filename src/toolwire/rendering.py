@@ -81,8 +81,13 @@ class _Writer:
             block = format.content
             separator = format.separator if message.content and message.calls else ""
             yield fixed_text(block.opener) + message.content + fixed_text(block.closer) + separator
-        while self.index < len(message.calls):
-            yield self._write(format.calls)
+        yield from self._each_call(format.calls)
+
+    def _each_call(self, node: Node) -> Iterator[str]:
+        while (index := self.index) < len(self.arguments):
+            yield self._write(node)
+            if self.index == index:
+                raise ValueError("its written form holds no Call")
 
     def _write(self, node: Node) -> str:
         match node:
@@ -93,10 +98,7 @@ class _Writer:
             case nodes.Unmarked(body):
                 return self._write(body)
             case nodes.Repeat(body, between):
-                parts = []
-                while self.index < len(self.arguments):
-                    parts.append(self._write(body))
-                return fixed_text(between).join(parts)
+                return fixed_text(between).join(self._each_call(body))
             case nodes.AnyOrder(members, between):
                 return fixed_text(between).join(filter(None, map(self._write, members)))
             case nodes.Call(body):

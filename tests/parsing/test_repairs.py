@@ -1,5 +1,6 @@
 """Damage with one reading is repaired. Other damage comes back as content."""
 
+import msgspec
 import pytest
 
 import toolwire
@@ -174,3 +175,17 @@ def test_without_a_proper_opener_only_an_offered_tool_is_called(format, text):
 )
 def test_an_id_on_the_wire_is_kept(format, text, id):
     assert read(text, format, TOOLS).calls[0].id == id
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r'{"name": "\ud800", "arguments": {}}',
+        r'{"name": "find", "arguments": {"\ud800": 1, "\ud800": "\udc00"}}',
+        r'{"name": "find", "arguments": "{\"\ud800\": \"\ud800\", \"\\udc00\": 1}"}',
+        r"""{"name": "find", "arguments": {"q": '\U0000d800'}}""",
+    ],
+)
+def test_an_escape_that_is_no_character_is_not_decoded(text):
+    message = read(f"<tool_call>{text}</tool_call>", "hermes", TOOLS)
+    assert message.calls and msgspec.json.encode(message)

@@ -28,6 +28,11 @@ def escape(text: str) -> str:
     return quote(text)[1:-1]
 
 
+def encodable(text: str) -> str:
+    """`text` with lone surrogates as the escapes that they came from, so that it can be sent."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 class Number(str):
     """A JSON number, as it was written."""
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, quote
+from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, encodable, quote
 from toolwire.syntax.dialects import Dialect
 
 WORDS = {"true": "true", "false": "false", "null": "null"}
@@ -197,7 +197,7 @@ class LiteralReader:
             self.repaired = True
             if char != "'":  # `C:\venv` and `\1` in JSON are a backslash that wasn't doubled.
                 char, stop = "\\", position + 1
-        self.out.append(quote(char)[1:-1])
+        self.out.append(encodable(quote(char)[1:-1]))
         return stop
 
     def _atom(self, text: str, position: int, end: int) -> int:

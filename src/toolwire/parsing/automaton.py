@@ -15,23 +15,22 @@ from toolwire.parsing.states import (
     WordState,
 )
 from toolwire.parsing.strides import plan_strides
-from toolwire.syntax import Ahead, Elements, Format, Literal, Marker, Packed, Raw, Word
+from toolwire.syntax import Elements, Format, Literal, Packed, Raw, Word
 from toolwire.syntax.paths import Place, Step, paths, stops
 
 _EVENTS: dict[str, type[Reasoning | Content]] = {"reasoning": Reasoning, "content": Content}
 
 
 class Automaton:
-    """Immutable once built, so any number of parsers and threads share it."""
+    """Holds nothing of any reply, so any number of parsers and threads share it."""
 
     def __init__(self, format: Format) -> None:
         self.format = format
-        self._paths = graph = paths(format)
-        self._steps = {place: graph.steps(place) for place in graph.places}
+        graph = paths(format)
+        self._steps = graph.steps
         self._slots = {place: slot for place in graph.places if (slot := _slot_state(place))}
         self._gaps: dict[Place, Gap] = {}
         self._unconnected: list[Place] = []
-        self._check_slots()
 
         # An end-of-turn token is held as if it began a marker, and dropped if the text ends.
         self._held = [token + end + "\0" for token in format.end_of_turn for end in ("\n", "\r\n")]
@@ -43,9 +42,7 @@ class Automaton:
         )
         self.content = self._prose(graph.prose["content"])
         self.start = self._gap(graph.start)
-        self.start_in_reasoning = self._gap(
-            graph.start_in_reasoning if format.reasoning else graph.start
-        )
+        self.start_in_reasoning = self._gap(graph.start_in_reasoning)
 
         for place, state in self._slots.items():
             self._connect(state, place)
@@ -66,14 +63,12 @@ class Automaton:
         if place not in self._gaps:
             self._gaps[place] = Gap()
             self._unconnected.append(place)
-            if place not in self._steps:
-                self._steps[place] = self._paths.steps(place)
         return self._gaps[place]
 
     def _edge(self, step: Step) -> Edge:
         if step.to in self._slots:
             return Edge(step, self._slots[step.to])
-        match self._steps[step.to]:
+        match self._steps(step.to):
             case [only] if only.to in self._slots:
                 # Where nothing but a slot can follow a marker, its edge goes straight there.
                 edge = self._edge(only)
@@ -83,84 +78,45 @@ class Automaton:
         return Edge(step, self._gap(step.to))
 
     def _connect(self, state: State, place: Place) -> None:
-        chosen: dict[str, Step] = {}
-        for step in sorted(self._steps[place], key=_damage):
-            if not (spelling := step.spelling) or (isinstance(state, Gap) and spelling.isspace()):
-                continue
-            first = chosen.setdefault(spelling, step)
-            if first.to is not step.to and _damage(first) == _damage(step) == (False, 0):
-                self._refuse(f"{spelling!r} and {spelling!r} lead different ways", place)
-        if not chosen and isinstance(state, WordState | RawValue):
-            self._refuse("no marker ends it", place)
-        edges = {spelling: self._edge(step) for spelling, step in chosen.items()}
+        edges: dict[str, Edge] = {}
+        for step in sorted(self._steps(place), key=lambda step: step.damage):
+            spelling = step.spelling or ""
+            if spelling not in edges and (spelling.strip() if isinstance(state, Gap) else spelling):
+                edges[spelling] = self._edge(step)
         state.connect(edges, self._held, self.format.suffix)
         plan_strides(state)
 
     def _complete(self, place: Place) -> None:
-        gap, steps = self._gaps[place], self._steps[place]
+        gap, steps = self._gaps[place], self._steps(place)
         self._connect(gap, place)
         # Prose comes last, because text that fits nothing else becomes prose anyway.
         slots = [step for step in steps if step.to in self._slots]
-        slots.sort(key=lambda step: (isinstance(step.to.item, str), _damage(step), not step.layout))
+        slots.sort(key=lambda step: (isinstance(step.to.item, str), step.damage, not step.layout))
         gap.default = self._edge(slots[0]) if slots else None
 
-        gap.closes = bool(steps) and all(s.ends_call and not s.last_repairs for s in steps)
-        gap.may_close = any(s.ends_call and not s.last_repairs for s in steps)
-        gap.final = not place.in_calls or (
-            (gap.closes or not any(step.ends_call for step in steps))
-            and any(self._leaves_calls(step) for step in steps)
-        )
-        gap.last_closer = next((s.spelling for s in steps if self._edge_ends_call(s)), None)
+        gap.may_close = any(step.ends_call_cleanly for step in steps)
+        gap.closes = gap.may_close and all(step.ends_call_cleanly for step in steps)
+        gap.last_closer = next((s.spelling for s in steps if self._is_last_closer(s)), None)
+        in_call = not gap.closes and any(step.ends_call for step in steps)
+        leaves_calls = any(not (step.to.in_calls or step.repairs) for step in steps)
+        gap.final = not place.in_calls or (leaves_calls and not in_call)
         gap.home = None
         if gap.final and not isinstance(place.item, Word):
             prose = [step.to for step in slots if isinstance(step.to.item, str)]
             gap.home = self._prose(prose[0]) if prose else self.content
 
-    def _leaves_calls(self, step: Step) -> bool:
-        return not step.to.in_calls and not step.repairs
-
-    def _edge_ends_call(self, step: Step) -> bool:
-        """Whether the step is to a call's last closer. Punctuation is never supplied."""
-        if step.repairs or step.ends_call or not isinstance(step.to.item, Marker):
+    def _is_last_closer(self, step: Step) -> bool:
+        """Whether the end of the turn can stand in for the step. For punctuation it cannot."""
+        if step.repairs or step.ends_call or not step.is_tag:
             return False
-        after = self._steps[step.to]
-        return len(step.to.item.text) > 2 and any(s.ends_call and not s.last_repairs for s in after)
+        return any(after.ends_call_cleanly for after in self._steps(step.to))
 
     def _id_may_follow(self, place: Place) -> bool:
         reached = [place]
         for at in reached:
-            onward = (step.to for step in self._steps[at] if not step.ends_call)
+            onward = (step.to for step in self._steps(at) if not step.ends_call)
             reached += [to for to in dict.fromkeys(onward) if to not in reached]
         return any(isinstance(at.item, Word) and at.item.role == "id" for at in reached)
-
-    def _check_slots(self) -> None:
-        words = {place.item.role for place in self._slots if isinstance(place.item, Word)}
-        if not any(step.ends_call for steps in self._steps.values() for step in steps):
-            raise ValueError(f"format {self.format.name}: `calls` holds no Call")
-        if words.isdisjoint(("name", "named id")):
-            raise ValueError(f"format {self.format.name}: its Call holds no name")
-        for place, steps in self._steps.items():
-            slots = {s.to for s in steps if isinstance(s.to.item, Raw | Literal) and not s.repairs}
-            if len(slots) > 1:
-                self._refuse("no marker tells its two values apart", place)
-            if isinstance(place.item, Raw | Elements | str):
-                self._check_progress(steps)
-
-    def _check_progress(self, steps: list[Step]) -> None:
-        """Text that ends a slot without being consumed would end it again, for ever."""
-        for step in steps:
-            if isinstance(ahead := step.to.item, Ahead):
-                following = [after.to.item for after in self._steps[step.to]]
-                markers = tuple(item.text for item in following if isinstance(item, Marker))
-                if not ahead.text.lstrip().startswith(markers):
-                    self._refuse("no marker reads what is ahead", step.to)
-
-    def _refuse(self, problem: str, place: Place) -> None:
-        item = place.item
-        where = (
-            repr(item.text if isinstance(item, Marker | Ahead) else item) if item else "the start"
-        )
-        raise ValueError(f"format {self.format.name} is ambiguous after {where}: {problem}")
 
 
 def _slot_state(place: Place) -> State | None:
@@ -176,10 +132,6 @@ def _slot_state(place: Place) -> State | None:
         case Literal() | Packed() as literal:
             return LiteralValue(literal)
     return None
-
-
-def _damage(step: Step) -> tuple[bool, int]:
-    return step.draft, len(step.repairs) + len(step.last_repairs)
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsontext import MAX_DEPTH, load, members, quote
+from toolwire.codecs.jsontext import MAX_DEPTH, encodable, load, members, quote
 from toolwire.codecs.typed import Members, Reading
 from toolwire.events import Arguments, CallStart, Note
 from toolwire.parsing.offer import Signature
@@ -288,8 +288,10 @@ class OpenCall(Struct, eq=False):
 def _arguments_in(json: str) -> list[tuple[str, str]] | None:
     """The members of an object, or of one in a string. Null and "" have none."""
     if json.startswith('"'):
-        reader = literal.read_whole(load(json).strip() or "null", JSON)
+        reader = literal.read_whole(encodable(load(json)).strip() or "null", JSON)
         json = "".join(reader.out) if reader.expect == literal.DONE else ""
     if json == "null":
         return []
-    return list(members(json)) if json.startswith("{") else None
+    if not json.startswith("{"):
+        return None
+    return [(encodable(key), value) for key, value in members(json)]

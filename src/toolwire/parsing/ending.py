@@ -29,6 +29,7 @@ def _ends(machine: Machine, stopped: bool) -> bool:
     if machine.draft and not stopped:
         return False
     if _ends_calls(machine, stopped):
+        machine.draft = False
         machine.settle(machine.automaton.content)
         return True
     if machine.draft:
@@ -52,41 +53,43 @@ def _end_prose(machine: Machine, state: Text, stopped: bool) -> None:
 
 def _ends_calls(machine: Machine, stopped: bool) -> bool:
     """Completes the calls, if the text holds enough of them."""
-    state, call, rest = machine.state, machine.call, machine.held
+    state, rest = machine.state, machine.held
     if machine.draft and (closer := machine.automaton.reasoning_closers.search(rest)):
         rest = rest[: closer.start()]
     if isinstance(state, WordState):
-        if call and stopped and rest.strip() in machine.offer.names and state.then.last_closer:
-            if not state.accept(machine, rest):
+        if machine.call:  # Only a call without arguments can end with a word: its name.
+            named = stopped and state.then.last_closer and rest.strip() in machine.offer.names
+            if not (named and state.accept(machine, rest)):
                 return False
             rest = ""
-        elif call:
-            return False
         state = state.then
     if not isinstance(state, Gap) or rest.strip():
         return False
+    ends = _ends_call if machine.call else _ends_after_call
+    return ends(machine, state, stopped)
 
-    if call is None:
-        # After the last call, a separator is let go. An opener is not.
-        unfinished = "" if state.final else "".join(machine.raw[machine.call_end :]).strip()
-        if unfinished and (not machine.calls or len(unfinished) > 2 or unfinished == "["):
+
+def _ends_call(machine: Machine, gap: Gap, stopped: bool) -> bool:
+    guessed = machine.doubt is not None and machine.doubt.guessed
+    if gap.closes:
+        if guessed and not stopped:
             return False
-        if machine.out is not machine.events and not (stopped and machine.out):
-            return False
-        if stopped and not state.final:
-            machine.repairs.append(MISSING_CLOSER)
-    else:
-        guessed = bool(machine.doubt and machine.doubt.guessed)
-        if not (state.closes and (stopped or not guessed)):
-            if not stopped or guessed or not (state.last_closer or state.may_close):
-                return False
-            if state.last_closer:
-                machine.repairs.append(f"{state.last_closer} is missing")
-        if machine.doubt and not machine.confirm():
-            return False
-        if not machine.end_call():
-            return False
-    machine.draft = False
+    elif guessed or not stopped or not (gap.last_closer or gap.may_close):
+        return False
+    elif gap.last_closer:
+        machine.repairs.append(f"{gap.last_closer} is missing")
+    return (machine.doubt is None or machine.confirm()) and machine.end_call()
+
+
+def _ends_after_call(machine: Machine, gap: Gap, stopped: bool) -> bool:
+    # A separator after the last call is let go. An opener is not.
+    markup = "" if gap.final else "".join(machine.raw[machine.call_end :]).strip()
+    if markup and not (machine.calls and markup in (",", ";")):
+        return False
+    if machine.out is not machine.events and not (stopped and machine.out):
+        return False
+    if stopped and not gap.final:
+        machine.repairs.append(MISSING_CLOSER)
     return True
 
 

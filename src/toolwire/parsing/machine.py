@@ -39,10 +39,10 @@ class Doubt(Struct):
 
 class Machine:
     __slots__ = (
-        "answered", "automaton", "call", "call_end", "calls", "doubt", "draft", "endings", "events", "format",
-        "guard", "held", "home", "identical", "index", "lane", "may_scan", "offer", "other_guard",
-        "out", "prose", "raw", "read_calls", "released", "repairs", "space", "spoken", "state",
-        "striding", "unclosed", "unmarked", "weak",
+        "answered", "automaton", "call", "call_end", "calls", "doubt", "draft", "endings",
+        "events", "format", "guard", "held", "home", "identical", "index", "lane", "may_scan",
+        "offer", "other_guard", "out", "prose", "raw", "read_calls", "released", "repairs",
+        "space", "spoken", "state", "striding", "unclosed", "unmarked", "weak",
     )  # fmt: skip
 
     def __init__(self, automaton: Automaton, offer: Offer, in_reasoning: bool, read_calls: bool):
@@ -127,7 +127,7 @@ class Machine:
     def take(self, edge: Edge, text: str, start: int, stop: int) -> int:
         """Follows an edge over `text[start:stop]`."""
         doubt = self.doubt
-        goes_on = doubt and (edge.step.ends_call or (edge.sure and not doubt.guessed))
+        goes_on = doubt and (edge.step.ends_call or (edge.step.is_tag and not doubt.guessed))
         if (goes_on and not self.confirm()) or (edge.eventful and not self._apply(edge)):
             self.fail()
             return start

@@ -5,12 +5,15 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from toolwire.codecs.typed import object_branches
-from toolwire.schema import ALL_TYPES, Schema, normalise
+from toolwire.schema import Branch, Schema, normalise
 from toolwire.schema.document import COMBINATORS
+from toolwire.syntax import SCALAR, STRING
 from toolwire.tools import Tools
 
 _ORDINARY = re.compile(r"[\w.-]*").fullmatch
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_BY_TYPE = {name: [normalise({"type": name})] for name in STRING | SCALAR}
+_BEYOND_A_TYPE = COMBINATORS | {"enum", "const"}
 
 
 def _odd(words: Iterable[str]) -> list[str]:
@@ -21,45 +24,31 @@ def _odd(words: Iterable[str]) -> list[str]:
     return sorted((word for word in words if not _ORDINARY(word)), key=len, reverse=True)
 
 
-_PLAIN = {name: [normalise({"type": name})] for name in ALL_TYPES}
-_NOT_PLAIN = COMBINATORS | {
-    "enum",
-    "const",
-    "properties",
-    "items",
-    "prefixItems",
-    "additionalProperties",
-}
-
-
-def plain_typing(schema: object) -> list[Schema] | None:
-    """A shortcut for the schemas that type a value by one name alone, as most do."""
-    if type(schema) is dict and _NOT_PLAIN.isdisjoint(schema):
-        name = schema.get("type")
-        return _PLAIN.get(name) if type(name) is str else None
-    return None
-
-
 class Signature:
     """One tool's arguments."""
 
-    __slots__ = ("_plain", "branches", "keys", "odd_keys")
+    __slots__ = ("_properties", "branches", "keys", "odd_keys")
 
     def __init__(self, schema: object) -> None:
-        self.branches = branches = object_branches(normalise(schema))
-        self.keys: Collection[str] = ()
-        self._plain: dict[str, Any] = {}
-        if len(branches) == len(branches and branches[0].parts) == 1:
-            if isinstance(properties := branches[0].parts[0].get("properties"), dict):
-                self.keys = self._plain = properties
-        else:
-            self.keys = {key for branch in branches for key in branch.properties}
+        self.branches = object_branches(normalise(schema))
+        self._properties: dict[str, Any] = {}
+        """The declared keys, where one subschema alone declares them."""
+        self.keys: Collection[str]
+        match self.branches:
+            case [Branch(parts=[{"properties": dict(properties)}])]:
+                self.keys = self._properties = properties
+            case branches:
+                self.keys = {key for branch in branches for key in branch.properties}
         self.odd_keys = _odd(self.keys)
 
     def schemas(self, key: str) -> list[Schema]:
         """The schema of an argument, if it has one, where the arguments are not a union."""
-        if plain := plain_typing(self._plain.get(key)):
-            return plain
+        # A shortcut for the schemas that type a value by one name alone, as most do.
+        found = self._properties.get(key)
+        if type(found) is dict and _BEYOND_A_TYPE.isdisjoint(found):
+            name = found.get("type")
+            if type(name) is str and name in _BY_TYPE:
+                return _BY_TYPE[name]
         return [schema for branch in self.branches if (schema := branch.member(key))]
 
     @property

@@ -144,17 +144,9 @@ class _Planner:
             edges.append(("", state.default))
         for spelling, edge in edges:
             step = edge.step
-            unusual = (
-                step.accepted or step.repairs or step.last_repairs or step.unmarked or step.draft
-            )
-            closed = isinstance(state, Gap) and state.closes
-            if unusual or edge in path or (step.ends_call and not closed):
+            if step.accepted or step.unmarked or step.damage != (False, 0) or edge in path:
                 continue
-            if (
-                spelling
-                and spelling != (step.spelling or "").lstrip()
-                and spelling != step.spelling
-            ):
+            if step.ends_call and not (isinstance(state, Gap) and state.closes):
                 continue
             after = structs.replace(
                 stride,
@@ -201,7 +193,7 @@ class _Planner:
         if stride.begins_call and not (stride.name or stride.named_id):
             return False
         # A raw value's closer is in doubt until a key or a further marker confirms it.
-        confirmed = stride.key or any(edge.sure for edge in path[1:])
+        confirmed = stride.key or any(edge.step.is_tag for edge in path[1:])
         return bool(confirmed) or not isinstance(self.start, RawValue)
 
 
@@ -209,12 +201,9 @@ def _skips_space(state: State) -> bool:
     """Whether whitespace here is layout, whatever follows. Before a raw value it may be data."""
     if not isinstance(state, Gap):
         return False
-    return (
-        not (edge := state.default)
-        or edge.step.layout
-        or bool(edge.step.repairs)
-        or not isinstance(edge.target, RawValue)
-    )
+    if (edge := state.default) and isinstance(edge.target, RawValue):
+        return edge.step.layout or bool(edge.step.repairs)
+    return True
 
 
 def _ends_a_stride(state: State) -> bool:

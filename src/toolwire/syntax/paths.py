@@ -9,6 +9,7 @@ from typing import Literal as OneOf
 
 from msgspec import Struct, structs
 
+from toolwire.syntax.checks import check
 from toolwire.syntax.format import Format
 from toolwire.syntax.nodes import (
     Accepted,
@@ -79,11 +80,26 @@ class Step(Struct, frozen=True):
     def spelling(self) -> str | None:
         return self.to.item.text if isinstance(self.to.item, Marker | Ahead) else None
 
+    @property
+    def is_tag(self) -> bool:
+        """It is to a marker that is more than punctuation, and so unlikely to be data."""
+        return isinstance(self.to.item, Marker) and len(self.to.item.text) > 2
+
+    @property
+    def damage(self) -> tuple[bool, int]:
+        """Of two steps to the same marker, the one with less is taken."""
+        return self.draft, len(self.repairs) + len(self.last_repairs)
+
+    @property
+    def ends_call_cleanly(self) -> bool:
+        return self.ends_call and not self.last_repairs
+
 
 class Paths:
     def __init__(self, format: Format) -> None:
         self.format = format
         self.places: list[Place] = []
+        self._steps: dict[Place, list[Step]] = {}
         self.end = Place()
         self.start = loop = Place()
         self.prose: dict[Prose, Place] = {}
@@ -95,8 +111,9 @@ class Paths:
             place.in_calls = True
 
         blocks = [self.calls, self._block("content", format.content, closer)]
-        blocks.append(Place(self.prose["content"]))
+        blocks.append(self.prose["content"])
         others = [self.end]
+        self.start_in_reasoning = loop
         if format.aside:
             blocks.append(self._block("aside", format.aside, closer))
         if format.reasoning:
@@ -112,6 +129,11 @@ class Paths:
 
     def steps(self, place: Place) -> list[Step]:
         """The ways on from a place, in the description's order."""
+        if place not in self._steps:
+            self._steps[place] = self._find_steps(place)
+        return self._steps[place]
+
+    def _find_steps(self, place: Place) -> list[Step]:
         steps = [step for after in place.after for step in self._walk(after, Step(after), ())]
         if place.item not in self.prose:
             return steps
@@ -196,7 +218,9 @@ class Paths:
 
 @cache
 def paths(format: Format) -> Paths:
-    return Paths(format)
+    graph = Paths(format)
+    check(graph)
+    return graph
 
 
 def stops(format: Format, slot: Slot) -> tuple[str, ...]:

@@ -42,14 +42,12 @@ def guards_among(texts: Iterable[str]) -> tuple[str, str]:
 class Edge:
     """A step of the description, ready to be taken."""
 
-    __slots__ = ("consumes", "eventful", "step", "sure", "target")
+    __slots__ = ("consumes", "eventful", "step", "target")
 
     def __init__(self, step: Step, target: State) -> None:
         self.step = step
         self.target = target
         self.consumes = isinstance(step.to.item, Marker)
-        self.sure = self.consumes and len(step.spelling or "") > 2
-        """Its marker is more than punctuation, so it is unlikely to be data."""
         self.eventful = bool(
             step.ends_call or step.begins_call or step.repairs or step.unmarked or step.draft
         )

@@ -61,5 +61,5 @@ class Gap(State):
             return machine.take(edge, text, position, match.end() if edge.consumes else start)
         if self.default and machine.fall_into(self.default, text[position:start]):
             return start
-        machine.fail(text[start])
+        machine.fail(text[position])
         return position

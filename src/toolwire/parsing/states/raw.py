@@ -97,6 +97,7 @@ class ElementsValue(RawValue):
 
     def connect(self, edges: dict[str, Edge], held: Iterable[str], suffix: str) -> None:
         super().connect({**edges, self.prefix: next(iter(edges.values()))}, held, suffix)
+        self.edges = edges  # The bare prefix only has to be found; `_close` takes no edge at it.
 
     def _close(self, machine: Machine, edge: Edge, text: str, span: tuple[int, int, int]) -> int:
         call = machine.call

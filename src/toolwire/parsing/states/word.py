@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsontext import load
+from toolwire.codecs.jsontext import encodable, load
 from toolwire.codecs.typed import unescape
 from toolwire.events import Note
 from toolwire.parsing.states.base import State
@@ -89,7 +89,7 @@ class WordState(State):
     def _decoded(self, word: str, closer: str) -> str:
         if self.escaped and "\\" in word:
             reader = literal.read_whole(closer + word + closer, JSON)
-            return load("".join(reader.out)) if reader.expect == literal.DONE else word
+            return encodable(load("".join(reader.out))) if reader.expect == literal.DONE else word
         return unescape(word) if self.word.spelling == "attribute" else word
 
     def accept(self, machine: Machine, text: str) -> bool:
@@ -112,7 +112,8 @@ class WordState(State):
                 if not (text or self.escaped):
                     return False
                 if doubt := machine.doubt:
-                    if doubt.guessed and not call.expects(text):
+                    repaired = len(machine.repairs) > doubt.repairs
+                    if repaired and not call.expects(text):
                         return False
                     if not machine.confirm():
                         return False
