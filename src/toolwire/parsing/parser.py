@@ -66,7 +66,7 @@ class Parser(Machine):
             if chunk in state.prefixes:
                 self.held = chunk
                 return []
-            if lane >= _JSON_STRING:
+            if lane and state.streams:
                 return state.stream(self, chunk)
             if match := state.stride(chunk):
                 if (stride := state.strides.get(match.lastindex)) is None:

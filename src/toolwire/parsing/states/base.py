@@ -30,7 +30,7 @@ class Lane:
     RAW_HELD: Final = 3
     JSON_STRING: Final = 4
     LITERAL: Final = 5
-    """Here, and where the lane above is not open to a chunk, the state streams it."""
+    """Takes no chunk itself; see `State.streams`."""
 
 
 def guards_among(texts: Iterable[str]) -> tuple[str, str]:
@@ -54,7 +54,7 @@ class Edge:
 
 
 class State:
-    __slots__ = ("edges", "guards", "prefixes", "scanner", "stride", "strides")
+    __slots__ = ("edges", "guards", "prefixes", "scanner", "streams", "stride", "strides")
 
     stride: Callable[..., re.Match[str] | None]
     """Matches one of `strides`, or as much of one as the text has."""
@@ -62,6 +62,8 @@ class State:
 
     def connect(self, edges: dict[str, Edge], held: Iterable[str], suffix: str) -> None:
         self.edges = edges
+        self.streams = False
+        """While a lane is open, `stream` takes the chunks that the lane does not."""
         self.scanner = scanner = Scanner(edges, held, suffix)
         self.prefixes = scanner.prefixes
         """Texts that can be held without a look."""

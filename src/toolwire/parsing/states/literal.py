@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -37,7 +36,7 @@ class LiteralValue(State):
     def connect(self, edges: dict[str, Edge], held: Iterable[str], suffix: str) -> None:
         super().connect({}, (), "")
         self.prefixes = {" "}
-        self.scanner.suspect = re.compile("").match
+        self.streams = True
 
     def enter(self, machine: Machine) -> None:
         call = machine.call
@@ -45,6 +44,8 @@ class LiteralValue(State):
         machine.state = self
         call.reader, call.value_start = None, len(machine.raw)
         call.open_literal(self.id_may_follow)
+        if call.streaming and call.index >= 0 and machine.out is machine.events:
+            machine.lane, machine.guard = Lane.LITERAL, ""
 
     def read(self, machine: Machine, text: str, position: int, end: int) -> int:
         call = machine.call
@@ -57,6 +58,7 @@ class LiteralValue(State):
                 if stop is not None and stop < end and text[stop] in ",}) \n":
                     machine.raw.append(text[position:stop])
                     call.write_literal(text[start:stop])
+                    machine.lane = Lane.CLOSED
                     self._close(machine)
                     return stop
                 machine.may_scan = False
@@ -64,7 +66,10 @@ class LiteralValue(State):
         return self._after(machine, reader, text, position, reader.read(text, position, end))
 
     def stream(self, machine: Machine, chunk: str) -> list[Event]:
-        reader: LiteralReader = machine.call.reader  # type: ignore[union-attr, assignment]
+        call = machine.call
+        assert call
+        if (reader := call.reader) is None:
+            reader = call.reader = LiteralReader(self.dialect)
         size = len(chunk)
         stop = reader.read(chunk, 0, size)
         if stop < size or reader.expect >= DONE:
