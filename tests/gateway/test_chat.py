@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+import toolwire
 from toolwire.events import Content, Reasoning
 from toolwire.gateway.bodies import Completion
 from toolwire.wire import CallDelta, Pulse, to_delta
@@ -77,11 +78,13 @@ def test_choices_change_the_constraint_and_hold_without_it(engine, gateway, stre
     assert engine.constraint(chosen.request) not in (None, engine.constraint(plain.request))
 
 
-def test_the_same_tools_get_another_grammar_once_reasoning_is_open(engine, gateway):
+def test_the_grammar_covers_the_reply_from_where_the_prompt_ends(engine, gateway):
     scripts = {effort: engine.script("Hi.") for effort in ("none", "high")}
     for effort, script in scripts.items():
         gateway.create(script.cue, tools=[tool()], reasoning_effort=effort)
-    assert len({json.dumps(engine.constraint(s.request)) for s in scripts.values()}) == 2
+    closed, opened = (engine.constraint(script.request) for script in scripts.values())
+    assert closed == toolwire.constrain("hermes", [tool()], prompt="Hi.").structural_tag()
+    assert opened == toolwire.constrain("hermes", [tool()], prompt="<think>\n").structural_tag()
 
 
 def test_without_tools_the_example_of_a_call_is_content(engine, gateway, stream):

@@ -1,6 +1,5 @@
 """Does all the work on a request whose cost grows with its size."""
 
-import functools
 from typing import Any
 
 import msgspec
@@ -16,7 +15,6 @@ from toolwire.gateway.request import ChatRequest, Sampling, read_request
 from toolwire.gateway.settings import MAX_TOOLS_BYTES, Settings
 from toolwire.grammar import constrain
 from toolwire.models import Model
-from toolwire.parsing import starts_in_reasoning
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -43,8 +41,6 @@ class Planner:
         self._format = resolve(settings.format)
         self._prompter = Prompter(model, self._format)
         self._backend = BACKENDS[settings.backend]
-        # An agent sends the same tools with every turn.
-        self._cached_grammar = functools.lru_cache(32)(self._build_grammar)
         self._defaults = _sampling_defaults(model)
         added = model.added_tokens
         ends = [*self._format.end_of_turn, model.special_tokens.get("eos_token")]
@@ -117,19 +113,15 @@ class Planner:
                 raise unsupported(f"response_format {off}", "response_format")
         if not (self._settings.constrain and (request.tools or request.response_format)):
             return None, 0
-        options = {
-            "tools": request.tools,
-            "tool_choice": request.tool_choice,
-            "parallel": request.parallel_tool_calls,
-            "response_format": request.response_format,
-            "reasoning_open": starts_in_reasoning(self._format, prompt),
-        }
-        return self._cached_grammar(msgspec.json.encode(options))
-
-    def _build_grammar(self, options: bytes) -> tuple[str, int]:
         try:
-            # With a prompt, even an empty one, the grammar covers the whole reply.
-            constraint = constrain(self._format, prompt="", **msgspec.json.decode(options))
+            constraint = constrain(
+                self._format,
+                request.tools,
+                tool_choice=request.tool_choice,
+                parallel=request.parallel_tool_calls,
+                prompt=prompt,
+                response_format=request.response_format,
+            )
             return self._backend.spell(constraint, self._marker_tokens), len(constraint.unenforced)
         except ValueError as error:
             raise ApiError(400, "invalid_schema", str(error)) from None
