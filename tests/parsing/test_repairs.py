@@ -189,3 +189,12 @@ def test_an_id_on_the_wire_is_kept(format, text, id):
 def test_an_escape_that_is_no_character_is_not_decoded(text):
     message = read(f"<tool_call>{text}</tool_call>", "hermes", TOOLS)
     assert message.calls and msgspec.json.encode(message)
+
+
+@pytest.mark.parametrize(
+    ("format", "closer"), [("glm47", "</arg_value>"), ("qwen3_coder", "\n</parameter>")]
+)
+def test_a_doubled_closer_is_data_only_where_the_value_can_be_a_string(format, closer):
+    message = read(written(format, FIND).replace(closer, closer * 2), format, TOOLS)
+    assert calls_of(message) == [("find", {"q": "tea" + closer, "n": 3})]
+    assert kinds_of(message) == ["repaired"]

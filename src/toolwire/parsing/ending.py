@@ -77,6 +77,8 @@ def _ends_call(machine: Machine, gap: Gap, stopped: bool) -> bool:
     elif guessed or not stopped or not (gap.last_closer or gap.may_close):
         return False
     elif gap.last_closer:
+        if machine.unmarked:  # With neither opener nor closer, nothing shows that it is a call.
+            return False
         machine.repairs.append(f"{gap.last_closer} is missing")
     return (machine.doubt is None or machine.confirm()) and machine.end_call()
 

@@ -74,7 +74,10 @@ class AnyOrder(_Node, frozen=True):
 
 
 class Unmarked(_Node, frozen=True):
-    """Calls that open with ordinary punctuation, and so count only where no prose precedes them."""
+    """Calls that open with ordinary punctuation, and so count only where no prose precedes them.
+
+    As the body of a `Repaired`, they count anywhere, but only if the turn ends with them.
+    """
 
     body: Node
     after_prose: bool = False

@@ -165,8 +165,9 @@ class Paths:
                 step = structs.replace(step, leading=True)
             case _Effect.ACCEPTED:
                 step = structs.replace(step, accepted=True)
-            case Repaired(_, why):
-                step = structs.replace(step, repairs=(*step.repairs, why))
+            case Repaired(body, why):
+                draft = step.draft or isinstance(body, Unmarked)
+                step = structs.replace(step, repairs=(*step.repairs, why), draft=draft)
             case Unmarked() as unmarked:
                 step = structs.replace(step, leading=True, unmarked=unmarked)
         for after in place.after:

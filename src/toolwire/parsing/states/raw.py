@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 class RawValue(State):
     """A value that can only be a string is passed on as it comes. Any other is typed at its end."""
 
-    __slots__ = ("raw",)
+    __slots__ = ("closers", "raw")
 
     def __init__(self, raw: Raw) -> None:
         self.raw = raw
 
     def connect(self, edges: dict[str, Edge], held: Iterable[str], suffix: str) -> None:
         super().connect(edges, ENTITIES if self.raw.entities else (), suffix)
+        self.closers = tuple(text for text, edge in edges.items() if edge.step.is_tag)
 
     def enter(self, machine: Machine) -> None:
         call = machine.call
@@ -70,11 +71,23 @@ class RawValue(State):
         """Completes the value, which ends at `machine.raw[end]`, unless it is nested too deep."""
         call = machine.call
         assert call
+        text = "".join(machine.raw[call.value_start : end])
         try:
-            call.close_raw("".join(machine.raw[call.value_start : end]), self._read_whole)
+            if not call.streaming and text.rstrip().endswith(self.closers):
+                text = self._without_doubled_closer(machine, text)
+            call.close_raw(text, self._read_whole)
         except TooDeep:
             return False
         return True
+
+    def _without_doubled_closer(self, machine: Machine, text: str) -> str:
+        """A closer after a number, say, can only be doubled. After other text it may be data."""
+        bare = text.rstrip()
+        closer = max(filter(bare.endswith, self.closers), key=len)
+        if not self._read_whole(shorter := bare.removesuffix(closer)).type:
+            return text
+        machine.repairs.append("a value's closer is doubled")
+        return shorter
 
     def _read_whole(self, text: str) -> Reading:
         return Reading.of(text, self.raw)
