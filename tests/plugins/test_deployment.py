@@ -141,8 +141,8 @@ def test_an_xgrammar_that_fails_the_probe_gets_json_for_forced_calls(monkeypatch
 def test_the_json_fallback_is_read_after_any_formats_reasoning(format):
     deployment = deploy(format, backend="outlines")
     calls = '[{"name": "find", "arguments": {"q": "tea"}}]'
-    texts = {False: calls} | {True: f"Hmm.{end}{calls}" for end in deployment.tokens.closers[:1]}
-    for is_open, text in texts.items():
+    after_reasoning = [(True, f"Hmm.{closer}{calls}") for closer in deployment.tokens.closers[:1]]
+    for is_open, text in [(False, calls), *after_reasoning]:
         parser = deployment.parser(terms("required"), reasoning_open=is_open)
         message = toolwire.Message.from_events([*parser.feed(text), *parser.finish("stop")])
         assert (message.reasoning, message.content) == ("Hmm." * is_open, "")

@@ -51,5 +51,7 @@ KINDS = {
 
 def is_right(client, kind, stream):
     tools, calls = KINDS[kind]
-    answer = client.ask(client.server.script(client.text(*calls)), stream=stream, tools=tools)
+    script = client.server.script(text := client.text(*calls))
+    answer = client.ask(script, stream=stream, tools=tools)
+    assert script.outcome()["written"] == text, "a grammar kept the model from writing the call"
     return repr(answer.calls) == repr(calls)  # 1, 1.0 and True are equal, but not the same

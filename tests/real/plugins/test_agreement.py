@@ -100,6 +100,22 @@ def test_a_draft_that_is_cut_stays_reasoning(clients):
     check(clients, text, expected, thinking=True, max_tokens=limit)
 
 
+@pytest.mark.parametrize("step", [1, 64])
+def test_a_call_in_reasoning_counts_if_it_ends_the_turn(clients, write, step):
+    if clients[0].format == "openai":
+        text = write(OSLO, reasoning="Let me see.").replace("<|end|>", "")
+    else:
+        text = write(reasoning="REASONING").replace("REASONING", "Let me see." + write(OSLO))
+    for answer in answers(clients, text, thinking=True, step=step).values():
+        assert (answer.reasoning.strip(), answer.calls) == ("Let me see.", [OSLO])
+
+
+@pytest.mark.parametrize("step", [1, 64])
+def test_text_that_was_held_to_the_end_is_sent(clients, write, step):
+    check(clients, write(content="So a <"), Answer(content="So a <"), step=step)
+    assert "no complete call parsed" not in clients[1].server.log()
+
+
 def test_reasoning_is_split_without_tools(clients, write):
     text = write(reasoning="Let me see.", content="Hello.")
     check(clients, text, Answer("Let me see.", "Hello."), thinking=True, tools=None)

@@ -1,7 +1,7 @@
 """SGLang's two detectors over one parser.
 
 SGLang passes text through a reasoning detector, then passes what is left through a tool detector.
-Here the first reads the whole reply, and what it hands on is a string that carries the pieces.
+Here the first reads the whole reply, and hands calls on inside a string that carries them.
 """
 
 import sys
@@ -46,13 +46,31 @@ class _Blank(str):
 
 
 class _Handover(_Blank):
-    """The pieces for the tool detector, in place of text."""
+    """Pieces that include a call, in place of text. SGLang adds a reply's last two texts."""
 
     pieces: list[Piece]
 
-    def __add__(self, later: Any) -> "_Handover":
-        self.pieces += later.pieces
-        return self
+    def __add__(self, later: str) -> str:
+        return _handover([*self.pieces, *_pieces(later)])
+
+    def __radd__(self, earlier: str) -> str:
+        return _handover([*_pieces(earlier), *self.pieces])
+
+
+def _handover(pieces: list[Piece]) -> str:
+    text = ""
+    for piece in pieces:
+        if type(piece) is Content:
+            text += piece.text
+        elif type(piece) is CallDelta:
+            carrier = _Handover()
+            carrier.pieces = pieces
+            return carrier
+    return text or _Blank()
+
+
+def _pieces(text: str) -> list[Piece]:
+    return text.pieces if type(text) is _Handover else [Content(text)] if len(text) else []
 
 
 class _Result(Struct, gc=False):
@@ -71,7 +89,6 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
         stream_reasoning: bool = True,
         force_reasoning: bool | None = None,
         tokenizer: Any = None,
-        tool_call_parser_active: bool = False,
         **unused: Any,
     ) -> None:
         self._deployment = deployment = _deployment(self.parser_name, tokenizer)
@@ -82,7 +99,7 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
             reasoning_default="explicit_thinking",
         )
         self.turn = Turn(Terms(Tools(), "none"))
-        self._opened_by_default, self._hands_over = force_reasoning, tool_call_parser_active
+        self._opened_by_default = force_reasoning
         self._stream: tuple[toolwire.Parser, Relay] | None = None
         self._withheld: list[str] = []
         self._thinking_inline = False
@@ -126,13 +143,7 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
             reasoning = ""
             if rest or last:
                 reasoning, self._withheld = "".join(self._withheld), []
-        if not rest:
-            return _Result("", reasoning)
-        if not self._hands_over:
-            return _Result(_merged(_results(rest)).normal_text or _Blank(), reasoning)
-        handover = _Handover()
-        handover.pieces = rest
-        return _Result(handover, reasoning)
+        return _Result(_handover(rest) if rest else "", reasoning)
 
     def _inline(self, events: Sequence[Event]) -> list[Event]:
         """Reasoning as content, between the markers that the parser took away."""
@@ -156,19 +167,19 @@ class CallDetector(BaseFormatDetector):  # type: ignore[misc]
         self._tokenizer = tokenizer
 
     def has_tool_call(self, text: str) -> bool:
-        return True
+        return type(text) is _Handover
 
     def detect_and_parse(self, text: str, tools: Any) -> _Result:
-        if isinstance(text, _Handover):
+        if type(text) is _Handover:
             return _merged(_results(text.pieces))
-        # Plain text comes from /parse_function_call, or is the empty rest of a reply.
+        # Plain text comes only from /parse_function_call.
         deployment, terms = _deployment(self.parser_name, self._tokenizer), Terms(Tools.of(tools))
         parser = deployment.parser(terms, reasoning_open=False)
         events = [*parser.feed(text), *parser.finish("stop")]
         return _merged(_results(deployment.relay(terms, streaming=False).feed(events)))
 
     def parse_streaming_segments(self, new_text: str, tools: Any) -> list[_Result]:
-        return _results(new_text.pieces) if isinstance(new_text, _Handover) else []
+        return _results(new_text.pieces) if type(new_text) is _Handover else [_Result(new_text)]
 
     def finish_streaming_segments(self, tools: Any) -> list[_Result]:
         return []

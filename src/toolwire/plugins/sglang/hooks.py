@@ -73,11 +73,8 @@ def _process_messages(
     response_format = request.response_format.model_dump(by_alias=True) if is_json else None
     result.tool_call_constraint = None
     if guidance := deployment.guide(terms, prompt, response_format, any(others)):
-        is_tag = guidance.kind == "structural_tag"
-        result.tool_call_constraint = (
-            guidance.kind,
-            _Tag(guidance.value) if is_tag else guidance.value,
-        )
+        value = _Tag(guidance.value) if guidance.kind == "structural_tag" else guidance.value
+        result.tool_call_constraint = guidance.kind, value
         result.require_reasoning &= not guidance.from_first_token
         request.response_format = None
     return result
@@ -119,12 +116,12 @@ def _note_streamed_finish(
     serving: Any,
     index: int,
     delta: str,
-    parsers: Any,
+    reasoning_parser_dict: Any,
     content: Any,
     request: Any,
-    finish: Any = None,
+    finish_reason_type: str | None = None,
 ) -> None:
-    if finish:
+    if finish_reason_type:
         _note_finish(serving, delta, content["meta_info"]["finish_reason"], request, delta)
 
 
