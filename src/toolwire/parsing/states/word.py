@@ -52,7 +52,8 @@ class WordState(State):
     def read(self, machine: Machine, text: str, position: int, end: int) -> int:
         if (reached := machine.stride(text, position, end)) is not None:
             return reached
-        limit = min(end, position + MAX_WORD)
+        horizon = position + MAX_WORD + self.scanner.longest + 1
+        limit = min(end, horizon)
         declared = position
         for odd in self._odd_words(machine):
             if text.startswith(odd, position, limit):
@@ -65,11 +66,11 @@ class WordState(State):
         while self.escaped and edge and _is_escaped(text[position:start]):
             start, stop, edge = self.scanner.next(text, stop, limit)
         word = text[position:start]
-        if re.fullmatch(self.shape, word[declared - position :]):
+        if len(word.strip()) <= MAX_WORD and re.fullmatch(self.shape, word[declared - position :]):
             if edge:
                 if self.accept(machine, self._decoded(word, text[start])):
                     return machine.take(edge, text, position, stop if edge.consumes else start)
-            elif limit < position + MAX_WORD:
+            elif limit < horizon:
                 return ~position
             elif word[-64:].isspace() and not self.escaped and self.accept(machine, word):
                 machine.raw.append(word)

@@ -1,0 +1,73 @@
+"""Each stated limit, just under it and far over. Nesting is with the tests of streaming."""
+
+import tracemalloc
+
+import pytest
+
+import toolwire
+from tests.replay import calls_of, kinds_of, read, tool, tool_with
+from tests.samples import TOOLS, written
+from toolwire.parsing.states.word import MAX_WORD
+from toolwire.schema.document import MAX_BRANCHES, MAX_COMBINATOR_DEPTH
+
+
+@pytest.mark.parametrize("format", ["glm47", "hermes", "qwen3_coder", "pythonic"])
+@pytest.mark.parametrize("word", ["find", "key"])
+def test_the_length_of_a_name_or_key(format, word):
+    text = written(format, ("find", {"n": 1, "key": 2}))
+    longest = "w" * MAX_WORD
+    [(name, arguments)] = calls_of(read(text.replace(word, longest), format))
+    assert longest in (name, *arguments)
+    for length in (MAX_WORD + 1, 100 * MAX_WORD):
+        message = toolwire.parse(text.replace(word, "w" * length), format)
+        assert message.calls == [] and "w" * length in message.content
+
+
+def typed_by(schema):
+    return calls_of(toolwire.parse(written("glm47", ("f", {"x": "7"})), "glm47", [schema]))[0][1]
+
+
+def test_the_number_of_alternatives():
+    def among(count):
+        return tool("f", x={"anyOf": [{"const": str(n)} for n in range(count)]})
+
+    assert typed_by(among(MAX_BRANCHES)) == {"x": "7"}
+    assert typed_by(among(20 * MAX_BRANCHES)) == {"x": 7}
+
+
+def test_the_depth_of_references():
+    def through(count):
+        chain = [{"$ref": f"#/chain/{n + 1}"} for n in range(count - 1)] + [{"type": "string"}]
+        return tool_with("f", {"properties": {"x": {"$ref": "#/chain/0"}}, "chain": chain})
+
+    assert typed_by(through(MAX_COMBINATOR_DEPTH)) == {"x": "7"}
+    assert typed_by(through(1000 * MAX_COMBINATOR_DEPTH)) == {"x": 7}
+
+
+@pytest.mark.parametrize(("length", "kept"), [(1000, True), (2000, False)])
+def test_the_arguments_that_wait_for_an_id(length, kept):
+    arguments = f'{{"q": "{"a" * length}"}}'
+    text = f'[TOOL_CALLS][{{"name": "find", "arguments": {arguments}, "id": "k3Jd8Lm0P"}}]'
+    [call] = read(text, "mistral", TOOLS).calls
+    assert (call.arguments, call.id == "k3Jd8Lm0P") == (arguments, kept)
+
+
+@pytest.mark.parametrize(("length", "calls"), [(256, 1), (257, 0), (10_000, 0)])
+def test_the_whitespace_after_a_block_that_ends_with_calls(length, calls):
+    text = "<tool_call>now</tool_call></think>" + "\n" * length
+    message = read(text, "glm47", TOOLS, reasoning_open=True)
+    assert (len(message.calls), kinds_of(message)) == (calls, [])
+
+
+def test_memory_does_not_grow_with_what_has_been_read():
+    parser = toolwire.Parser("glm47", TOOLS, reasoning_open=False)
+    turn = "Some prose.\n" * 100 + written("glm47", ("find", {"q": "tea " * 200}))
+    parser.feed(turn)
+    tracemalloc.start()
+    try:
+        for _ in range(200):
+            for start in range(0, len(turn), 50):
+                parser.feed(turn[start : start + 50])
+        assert tracemalloc.get_traced_memory()[1] < 50 * len(turn)
+    finally:
+        tracemalloc.stop()
