@@ -8,9 +8,11 @@ word on whether a draw is valid.
 """
 
 import random
+from datetime import datetime, time
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, FormatChecker
 
 TEXTS = (
     "", "tea", "two words", " padded ", "line\nbreak", "\nframed\n", "tab\there", 'say "hi"',
@@ -55,6 +57,16 @@ ENUMS = (
 JSON_VALUES = ("text", 3, -1.5, True, None, [], ["a", 1], {"k": {"n": [None]}})
 
 
+_CHECKER = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+# jsonschema checks these three only with further packages.
+for _name, _check in {
+    "time": lambda text: text[2:3] == ":" and time.fromisoformat(text).tzinfo,
+    "date-time": lambda text: text[10:11] == "T" and datetime.fromisoformat(text).tzinfo,
+    "uri": lambda text: urlsplit(text).scheme and text.isascii() and " " not in text,
+}.items():
+    _CHECKER.checks(_name, ValueError)(lambda v, check=_check: not isinstance(v, str) or check(v))
+
+
 class Kind(NamedTuple):
     schema: Any
     draw: Any
@@ -73,8 +85,7 @@ class Tool(NamedTuple):
         return {"type": "function", "function": function}
 
     def errors(self, arguments):
-        checker = Draft202012Validator.FORMAT_CHECKER
-        validator = Draft202012Validator(self.schema, format_checker=checker)
+        validator = Draft202012Validator(self.schema, format_checker=_CHECKER)
         return list(validator.iter_errors(arguments))
 
     def arguments(self, rng):
@@ -285,3 +296,74 @@ class _Schemas:
             return node
 
         return Kind(reference, draw)
+
+
+def tangle(seed):
+    """A strict tool whose keywords are thrown together. It may have no valid arguments at all."""
+    rng, keys = random.Random(seed), ["a", "b", "ab", "x-1"]
+
+    def some(items):
+        return rng.sample(items, rng.randint(1, 2))
+
+    def anything(depth):
+        if rng.random() < 0.1:
+            return rng.choice([True, {}, {"$ref": "#"}, {"$ref": "#/$defs/d"}, False])
+        kinds = some(["string", "integer", "number", "boolean", "null", "array", "object"])
+        return of(kinds, depth) | ({"type": kinds} if rng.random() < 0.85 else {})
+
+    def of(kinds, depth):
+        def inner():
+            return anything(depth - 1)
+
+        def alike():
+            return of(kinds, depth - 1)
+
+        def number():
+            return rng.choice([-3, 0, 1, 2.5, 10, 999])
+
+        sides = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+        bounds = dict.fromkeys(sides, number)
+        makers = {
+            "string": {
+                "minLength": lambda: rng.randint(1, 4),
+                "maxLength": lambda: rng.choice([1, 3, 12, 40, 250]),
+                "pattern": lambda: rng.choice(list(PATTERNS)),
+                "format": lambda: rng.choice(list(FORMATS)),
+                "enum": lambda: rng.choice(ENUMS),
+            },
+            "integer": bounds | {"enum": lambda: rng.choice(ENUMS)},
+            "number": bounds | {"const": number},
+            "array": {
+                "items": inner,
+                "prefixItems": lambda: [inner() for _ in some(keys)],
+                "minItems": lambda: rng.randint(1, 2),
+                "maxItems": lambda: rng.randint(0, 3),
+            },
+            "object": {
+                "properties": lambda: {key: inner() for key in some(keys) + some(keys)},
+                "required": lambda: some(keys),
+                "additionalProperties": lambda: rng.choice([False, inner()]),
+                "patternProperties": lambda: {rng.choice(["^a", "^x-"]): inner()},
+                "propertyNames": lambda: rng.choice([{"maxLength": 2}, {"pattern": "^[a-z]+$"}]),
+                "dependentRequired": lambda: {rng.choice(keys): some(keys)},
+                "minProperties": lambda: rng.randint(1, 2),
+                "maxProperties": lambda: rng.randint(1, 3),
+            },
+        }
+        if depth < 0:
+            makers |= {"array": {}, "object": {}}
+        chances = {"properties": 0.8, "items": 0.8, "required": 0.5}
+        schema = {
+            keyword: make()
+            for kind in kinds
+            for keyword, make in makers.get(kind, {}).items()
+            if rng.random() < chances.get(keyword, 0.15)
+        }
+        if depth > 0 and rng.random() < 0.4:
+            keyword = rng.choice(["oneOf", "oneOf", "anyOf", "allOf", "not", "if"])
+            schema[keyword] = alike() if keyword in ("not", "if") else [alike(), alike()]
+            schema |= {"then": alike(), "else": alike()} if keyword == "if" else {}
+        return schema
+
+    shared = {"$defs": {"d": of(["object"], 0) | {"type": "object"}}, "type": "object"}
+    return Tool("find", of(["object"], 2) | shared, None, True)

@@ -33,7 +33,7 @@ def check_complete(backend, format, seed, *, strict, replies=6):
         except ValueError:
             continue
         read = parse(text, format, definitions, reasoning_open=thinks)
-        if [call.arguments for call in message.calls] != [_plain(call) for call in read.calls]:
+        if list(map(_plain, message.calls)) != list(map(_plain, read.calls)):
             continue  # Raw text cannot tell "7" from 7 where the schema allows both.
         if not (strict and any(_gives_way_to_soundness(format, *pair) for pair in chosen)):
             refused = matcher.refusal(text)
@@ -43,7 +43,7 @@ def check_complete(backend, format, seed, *, strict, replies=6):
 
 
 def _plain(call):
-    return json.dumps(json.loads(call.arguments))
+    return json.dumps(json.loads(call.arguments), sort_keys=True)
 
 
 def _gives_way_to_soundness(format, tool, arguments):
@@ -73,7 +73,7 @@ def check_walks(backend, format, tools, rng, walks, start=None, **options):
     matcher, seen = backend(constraint), 0
     for text in filter(None, (matcher.walk(rng) for _ in range(walks))):
         message = parse(text, format, definitions, **start)
-        context = f"{message.notes} {message.calls} from {text!r} for {[t.schema for t in tools]}"
+        context = f"{message.notes} for {[tool.schema for tool in tools]} from {text!r}"
         assert not [note for note in message.notes if not _is_allowed(note, format, tools)], context
         if constraint.forced:
             assert message.calls and not message.content, context
@@ -81,13 +81,16 @@ def check_walks(backend, format, tools, rng, walks, start=None, **options):
         for call in message.calls:
             excused = {found.keyword for found in constraint.unenforced if found.tool == call.name}
             errors = by_name[call.name].errors(json.loads(call.arguments))
-            assert not [error.message for error in errors if not _excused(error, excused)], context
+            broken = [error.message for error in errors if not _excused(error, excused)]
+            assert not broken, f"{broken} in {call.arguments} {context}"
             seen += 1
     return seen
 
 
 def _excused(error, keywords):
-    return error.validator in keywords or any(_excused(inner, keywords) for inner in error.context)
+    """The keyword that is broken, or one around or inside it, is listed as unenforced."""
+    path = {"if" if step in ("then", "else") else step for step in error.absolute_schema_path}
+    return bool(path & keywords) or any(_excused(inner, keywords) for inner in error.context)
 
 
 def _is_undeclared(key, tool):
@@ -100,3 +103,14 @@ def _is_allowed(note, format, tools):
     unmarked = [step.unmarked for step in paths(format).steps(paths(format).start)]
     after_prose = any(isinstance(found, Unmarked) and found.after_prose for found in unmarked)
     return after_prose and note.message == "prose comes before the calls"
+
+
+def check_tangle(backend, format, seed, *, walks=6):
+    """Soundness on keywords that are thrown together, unless they are refused as unsatisfiable."""
+    tool = generate.tangle(seed)
+    try:
+        constrain(format, [tool.definition])
+    except ValueError as error:
+        assert "satisfies the schema" in str(error)
+        return 0
+    return check_walks(backend, format, [tool], random.Random(seed), walks, tool_choice="required")

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from string import Formatter
-from typing import Any
 
-from toolwire.grammar import codecs
+from toolwire.grammar.languages.patterns import whole
+from toolwire.grammar.languages.quoting import escaped
 from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordSlot
-from toolwire.grammar.patterns import whole
-from toolwire.grammar.quoting import escaped
 from toolwire.grammar.tree import (
     DIGIT,
     NOTHING,
     Node,
     Quoting,
+    Seq,
     alt,
     atom,
     joined,
@@ -23,7 +22,9 @@ from toolwire.grammar.tree import (
     rule,
     seq,
 )
-from toolwire.grammar.values import NESTED_BUDGET, Values
+from toolwire.grammar.values import containers, keys
+from toolwire.grammar.values.builder import Builder, Codec, Shared
+from toolwire.grammar.values.raw import RawText, member_view, note_confusion
 from toolwire.schema import Branch, Schema
 from toolwire.syntax import Format, Word
 from toolwire.tools import Tool
@@ -38,14 +39,16 @@ _NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
 class Calls:
-    def __init__(self, format: Format, tools: Sequence[Tool], shared: dict[Any, Node]) -> None:
+    def __init__(self, format: Format, tools: Sequence[Tool], shared: Shared) -> None:
         self.format = format
         self.tools = [
-            Values(name, _NO_ARGUMENTS if schema is None else schema, strict, shared)
-            for name, schema, strict in ((t.name, t.parameters, t.strict) for t in tools)
+            Builder(
+                t.name, _NO_ARGUMENTS if t.parameters is None else t.parameters, t.strict, shared
+            )
+            for t in tools
         ]
         self._budget = min(ORDER_BUDGET // max(len(tools), 1), _MOST_FOR_ONE)
-        self._arguments: dict[tuple[Values, Pairs], Node] = {}
+        self._arguments: dict[tuple[Builder, Pairs], Node] = {}
         self._bodies: dict[int, Node] = {}
 
     def spell(self, form: Form, *, many: bool) -> Node:
@@ -85,7 +88,7 @@ class Calls:
             options.append(seq(before, choice, after))
         return rule(alt(*options))
 
-    def _call(self, form: Form, tool: Values) -> Node:
+    def _call(self, form: Form, tool: Builder) -> Node:
         options = []
         for pieces in form:
             parts: list[Node] = []
@@ -117,50 +120,58 @@ class Calls:
             return whole(r"[\w.:-]{1,64}")
         return _COUNT if word.role == "number" else ""
 
-    def _all_arguments(self, pairs: Pairs, tool: Values) -> Node:
-        def build() -> Node:
-            shapes = [shape for shape in tool.held(tool.root) if "object" in shape.types]
-            budget = max(self._budget // max(len(shapes), 1), NESTED_BUDGET)
-            if any(isinstance(p, ValueSlot) and p.codec.typed_by_schema for p in pairs.each[0]):
-                codecs.note_confusion(tool, shapes)
-            return alt(
-                *[
-                    tool.members(
-                        shape,
-                        partial(_pair, pairs.each, tool, shape, shapes),
-                        pairs.between,
-                        is_sorted=pairs.is_sorted,
-                        budget=budget,
-                    )
-                    for listed in shapes
-                    for shape in tool.objects(listed)
-                ]
-            )
-
+    def _all_arguments(self, pairs: Pairs, tool: Builder) -> Node:
         if (tool, pairs) not in self._arguments:
+            build = partial(self._union, pairs, tool)
             self._arguments[tool, pairs] = tool.complete(build, self.format.name)
         return self._arguments[tool, pairs]
 
+    def _union(self, pairs: Pairs, tool: Builder) -> Node:
+        listed = [shape for shape in tool.shapes(tool.root) if "object" in shape.types]
+        shapes = [shape for found in listed for shape in containers.objects(tool, found)]
+        if len(shapes) > 1 and pairs.typed_by_schema:
+            note_confusion(tool, shapes)
+        options = []
+        for shape in shapes:
+            inside = containers.members(
+                tool,
+                shape,
+                partial(_pair, pairs.each, tool, shape, shapes),
+                pairs.between,
+                is_sorted=pairs.is_sorted,
+                budget=max(self._budget // len(shapes), containers.NESTED_BUDGET),
+                alike=pairs if len(shapes) == 1 else None,
+            )
+            options.append(inside)
+        return alt(*options)
+
 
 def _pair(
-    each: Form, tool: Values, shape: Branch, union: list[Branch], key: Node, schema: Schema
+    each: Form, tool: Builder, shape: Branch, union: list[Branch], key: Node, schema: Schema
 ) -> Node:
-    options = []
+    options: list[Node] = []
     for pieces in each:
         parts: list[Node] = []
         for piece in pieces:
             if type(piece) is Fixed:
                 parts.append(piece.node)
-            elif type(piece) is ValueSlot:
-                codec = piece.codec
-                view = codecs.view_of(shape, key) if codec.typed_by_schema else None
-                if len(union) > 1 and isinstance(codec, codecs.RawText):
-                    codec = codec.in_union(union, key, schema)
-                parts.append(tool.value(schema, view, codec))
             elif type(piece) is WordSlot:
                 parts.append(_key(key, piece, tool.strict))
-        options.append(seq(*parts))
+            elif type(piece) is ValueSlot:
+                parts.append(_value(piece.codec, tool, shape, union, key, schema))
+        if NOTHING not in parts:
+            options.append(Seq(tuple(parts)))
     return alt(*options)
+
+
+def _value(
+    codec: Codec, tool: Builder, shape: Branch, union: list[Branch], key: Node, schema: Schema
+) -> Node:
+    if not codec.typed_by_schema:
+        return tool.value(schema, None, codec)
+    if len(union) > 1 and isinstance(codec, RawText):
+        codec = codec.in_union(union, key, schema)
+    return tool.value(schema, member_view(shape, key), codec)
 
 
 def _key(key: Node, slot: WordSlot, strict: bool) -> Node:
@@ -172,8 +183,9 @@ def _key(key: Node, slot: WordSlot, strict: bool) -> Node:
     if word.role == "key again" and strict:
         return NOTHING  # No grammar can make a closer repeat a key that it does not know.
     if word.spelling == "json":
-        return codecs.key(key, codecs.key_language(""), tail, _JSON)
-    return codecs.key(key, codecs.bare_keys(word.spelling == "bare", tail[:1]), tail)
+        return keys.key(key, keys.free_of(""), tail, _JSON)
+    punctuation = keys.PUNCTUATION if word.spelling == "bare" else ""
+    return keys.key(key, keys.free_of(keys.MARKUP + punctuation + tail[:1]), tail)
 
 
 def _spelled(text: str, word: Word) -> str:

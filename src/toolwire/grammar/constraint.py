@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 from typing import Literal as OneOf
 
 from toolwire.formats import resolve
 from toolwire.grammar import prose
 from toolwire.grammar.calls import Calls
-from toolwire.grammar.codecs import Literals
 from toolwire.grammar.fallback import calls_schema, xgrammar_holds_tags
-from toolwire.grammar.gbnf import to_gbnf
-from toolwire.grammar.lark import to_lark
-from toolwire.grammar.request import answer_schema, choose
-from toolwire.grammar.tag import to_structural_tag
-from toolwire.grammar.tree import Node
+from toolwire.grammar.printers.gbnf import to_gbnf
+from toolwire.grammar.printers.lark import to_lark
+from toolwire.grammar.printers.tag import tag_of, to_xgrammar
+from toolwire.grammar.request import Request, answer_schema, choose
 from toolwire.grammar.turn import Reasoning, Turn
-from toolwire.grammar.values import Unenforced, Values
+from toolwire.grammar.values.builder import ANSWER, Builder, Shared
+from toolwire.grammar.values.literals import Literals
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import JSON, Format
-from toolwire.tools import Tools
+from toolwire.tools import Tool, Tools, field
+
+_REMEMBERED = 16
+"""Grammars that are kept, because an agent sends the same tools with every turn."""
 
 
 def constrain(
@@ -43,48 +45,63 @@ def constrain(
     """
     format, tools = resolve(format), Tools.of(tools)
     reasoning: Reasoning = "open" if reasoning_open else "past"
-    if prompt is not None and not reasoning_open:
-        is_open = reasoning_open is None and starts_in_reasoning(format, prompt)
-        reasoning = "open" if is_open else "possible"
+    if prompt is not None and reasoning_open is None:
+        reasoning = "open" if starts_in_reasoning(format, prompt) else "possible"
 
-    choice, schema = choose(tool_choice, tools), answer_schema(response_format)
-    many = parallel is not False and not choice.single
-    shared: dict[Any, Node] = {}
-    calls = Calls(format, [tools[name] for name in choice.names], shared)
-    schemas, answer = list(calls.tools), None
-    if schema is not None and not choice.forced:
-        values = Values("response_format", schema, True, shared)
-        codec = Literals(JSON, stops=prose.content_stops(format))
-        answer = values.complete(lambda: values.value(values.root, None, codec), "JSON")
-        schemas.append(values)
+    choice, answer = choose(tool_choice, tools), answer_schema(response_format)
+    request = Request(
+        [
+            Tool(name, tools.schema(name), bool(field(tools.definitions[name], "strict")))
+            for name in choice.names
+        ],
+        choice.forced,
+        many=parallel is not False and not choice.single,
+        answer=None if choice.forced else answer,
+    )
+    return Constraint(_grammar(format, reasoning, request.encoded()))
 
-    root = Turn(format, calls, forced=choice.forced, many=many, answer=answer).spell(reasoning)
-    unenforced = tuple(dict.fromkeys(found for values in schemas for found in values.unenforced))
-    return Constraint(format, root, calls, choice.forced, many, unenforced)
+
+class _Grammar:
+    def __init__(self, format: Format, reasoning: Reasoning, encoded: bytes) -> None:
+        self.format = format
+        self.request = request = Request.decoded(encoded)
+        shared: Shared = {}
+        calls = Calls(format, request.tools, shared)
+        schemas, answer = list(calls.tools), None
+        if request.answer is not None:
+            builder = Builder(ANSWER, request.answer, True, shared)
+            codec = Literals(JSON, stops=prose.content_stops(format))
+            answer = builder.complete(partial(builder.value, builder.root, None, codec), "JSON")
+            schemas.append(builder)
+
+        turn = Turn(format, calls, forced=request.forced, many=request.many, answer=answer)
+        self.root = turn.spell(reasoning)
+        self.unenforced = dict.fromkeys(found for each in schemas for found in each.unenforced)
+
+    @cached_property
+    def xgrammar(self) -> str:
+        return to_xgrammar(self.root)
+
+    @cached_property
+    def gbnf(self) -> str:
+        return to_gbnf(self.root)
+
+
+_grammar = lru_cache(_REMEMBERED)(_Grammar)
 
 
 class Constraint:
-    def __init__(
-        self,
-        format: Format,
-        root: Node,
-        calls: Calls,
-        forced: bool,
-        many: bool,
-        unenforced: tuple[Unenforced, ...],
-    ) -> None:
-        self.format = format
-        self.forced = forced
+    def __init__(self, grammar: _Grammar) -> None:
+        self._grammar = grammar
+        self.format = grammar.format
+        self.forced = grammar.request.forced
         """The reply must be a call."""
-        self.unenforced = list(unenforced)
+        self.unenforced = list(grammar.unenforced)
         """The keywords that some back end cannot hold."""
-        self._root = root
-        self._documents = {tool.name: tool.root.document for tool in calls.tools}
-        self._many = many
 
     def structural_tag(self) -> dict[str, Any]:
         """For xgrammar."""
-        return to_structural_tag(self._root)
+        return tag_of(self._grammar.xgrammar)
 
     def lark(self, special_tokens: Iterable[str] | Mapping[str, int] = ()) -> str:
         """For llguidance, where text never matches a special token.
@@ -92,17 +109,18 @@ class Constraint:
         `special_tokens` are the tokenizer's added tokens that llguidance takes for special. Those
         that are not shaped like `<...>` need their ids, as a mapping.
         """
-        return to_lark(self._root, special_tokens, self.format.markers)
+        return to_lark(self._grammar.root, special_tokens, self.format.markers)
 
     def gbnf(self) -> str:
         """For llama.cpp."""
-        return to_gbnf(self._root)
+        return self._grammar.gbnf
 
     def json_schema(self) -> dict[str, Any]:
         """A schema for one or more calls, whose output the format "json" reads."""
-        if not self._documents:
+        request = self._grammar.request
+        if not request.tools:
             raise ValueError("a JSON schema describes calls, and this request allows none")
-        return calls_schema(self._documents, single=not self._many)
+        return calls_schema(request.tools, single=not request.many)
 
     def for_xgrammar(self) -> tuple[OneOf["structural_tag", "json_schema"], dict[str, Any]] | None:
         """The best that the installed xgrammar can hold. None means to run free."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
-from toolwire.grammar.tag import tag_of
+from toolwire.grammar.printers.tag import tag_of
 from toolwire.schema import Document
+from toolwire.tools import Tool
 
 _PROBE = r"""
 root ::= short "|" inside "\""
@@ -38,22 +40,25 @@ def xgrammar_holds_tags() -> bool:
         return False
 
 
-def calls_schema(documents: dict[str, Document], single: bool) -> dict[str, Any]:
+def calls_schema(tools: list[Tool], single: bool) -> dict[str, Any]:
     """An array of calls to these tools, as the format "json" reads it."""
     definitions: dict[str, Any] = {}
     calls = [
         {
             "type": "object",
             "properties": {
-                "name": {"type": "string", "enum": [name]},
-                "arguments": _Rooted(document, definitions).arguments(),
+                "name": {"type": "string", "enum": [tool.name]},
+                "arguments": _Rooted(Document(tool.parameters), definitions).arguments(),
             },
             "required": ["name", "arguments"],
             "additionalProperties": False,
         }
-        for name, document in documents.items()
+        for tool in tools
     ]
-    schema = {"type": "array", "items": calls[0] if len(calls) == 1 else {"anyOf": calls}}
+    schema: dict[str, Any] = {
+        "type": "array",
+        "items": calls[0] if len(calls) == 1 else {"anyOf": calls},
+    }
     schema |= {"minItems": 1, "maxItems": 1} if single else {"minItems": 1}
     return schema | ({"$defs": definitions} if definitions else {})
 
@@ -69,7 +74,7 @@ class _Rooted:
     def arguments(self) -> Any:
         schema = self.copy(self.document.root)
         if not isinstance(schema, dict):
-            return {"type": "object"}
+            return {"type": "object"} | ({"additionalProperties": False} if schema is None else {})
         implied = {"$ref", "allOf", "anyOf", "oneOf"}.intersection(schema)
         return schema if implied else schema | {"type": "object"}
 
@@ -78,14 +83,14 @@ class _Rooted:
             return list(map(self.copy, schema))
         if not isinstance(schema, dict):
             return schema
-        copied = {}
+        copied: dict[str, Any] = {}
         for keyword, value in schema.items():
             if keyword == "$ref" and isinstance(value, str):
                 copied[keyword] = "#/$defs/" + self._define(self.document.target(value))
             elif keyword in _MAPS and isinstance(value, dict):
                 copied[keyword] = {key: self.copy(member) for key, member in value.items()}
             elif keyword not in _RESOLVED:
-                copied[keyword] = value if keyword in _DATA else self.copy(value)
+                copied[keyword] = deepcopy(value) if keyword in _DATA else self.copy(value)
         return copied
 
     def _define(self, target: object) -> str:

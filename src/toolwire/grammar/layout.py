@@ -6,7 +6,6 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from toolwire.grammar import codecs
 from toolwire.grammar.tree import (
     SPACE,
     Node,
@@ -16,6 +15,10 @@ from toolwire.grammar.tree import (
     shortest_stops,
     without,
 )
+from toolwire.grammar.values.builder import Codec
+from toolwire.grammar.values.elements import NestedElements
+from toolwire.grammar.values.literals import Literals
+from toolwire.grammar.values.raw import RawText
 from toolwire.syntax import Format, nodes
 from toolwire.syntax.paths import Slot, paths, stops
 
@@ -34,7 +37,7 @@ class WordSlot(NamedTuple):
 
 
 class ValueSlot(NamedTuple):
-    codec: codecs.Codec
+    codec: Codec
     """It spells the marker that ends the value too."""
 
 
@@ -54,6 +57,10 @@ class Pairs:
         self.each = each
         self.between = between
         self.is_sorted = is_sorted
+        codecs = [
+            piece.codec for pieces in each for piece in pieces if isinstance(piece, ValueSlot)
+        ]
+        self.typed_by_schema = any(codec.typed_by_schema for codec in codecs)
 
 
 Piece: TypeAlias = "Fixed | WordSlot | ValueSlot | Loop | CallBody | Pairs"
@@ -69,7 +76,7 @@ class Layout:
         self._graph = paths(format)
         self._all_literals = not any(isinstance(p.item, nodes.Raw) for p in self._graph.places)
         self._pairs: dict[nodes.Arguments, Pairs] = {}
-        self._codecs: dict[tuple[nodes.Value, str], codecs.Codec] = {}
+        self._codecs: dict[tuple[nodes.Value, str], Codec] = {}
         self._forms: dict[nodes.Node, Form] = {}
 
     def fixed(self, node: nodes.Node) -> Node:
@@ -150,30 +157,34 @@ class Layout:
                     pieces.append(ValueSlot(self._codec(piece, tail)))
         return pieces
 
-    def _codec(self, value: nodes.Value, tail: str) -> codecs.Codec:
+    def _codec(self, value: nodes.Value, tail: str) -> Codec:
         if (value, tail) not in self._codecs:
             self._codecs[value, tail] = self._new_codec(value, tail)
         return self._codecs[value, tail]
 
-    def _new_codec(self, value: nodes.Value, tail: str) -> codecs.Codec:
+    def _new_codec(self, value: nodes.Value, tail: str) -> Codec:
         ends = stops(self.format, value)
         if isinstance(value, nodes.Literal):
-            followers = "".join(sorted({end[0] for end in ends})) + " \n"
-            return codecs.Literals(value.dialect, value.types, followers=followers)
+            followers = "".join(sorted({end[0] for end in ends})) + " \n" * self._precedes_layout(
+                value
+            )
+            return Literals(value.dialect, value.types, followers=followers)
         if isinstance(value, nodes.Elements):
             if tail != value.prefix + "</":
                 raise ValueError(f"format {self.format.name}: a closing tag must follow elements")
-            return codecs.NestedElements(value.prefix)
+            return NestedElements(value.prefix)
         assert isinstance(value, nodes.Raw)
-        if "string" not in (value.types or nodes.STRING) and not nodes.CONTAINER & (
-            value.types or nodes.CONTAINER
-        ):
-            return codecs.RawText(value, tail, ())
+        if value.types and value.types <= nodes.SCALAR:
+            return RawText(value, tail, ())
         # Punctuation closes a value only if what follows it continues the call.
         marks = [end for end in ends if len(end) <= 2 and not end.isspace()]
         continued = [self._continued(value, mark) for mark in marks]
         tags = shortest_stops(end for end in ends if end not in marks)
-        return codecs.RawText(value, tail, tags, without(*continued))
+        return RawText(value, tail, tags, without(*continued))
+
+    def _precedes_layout(self, slot: Slot) -> bool:
+        places = [place for place in self._graph.places if place.item == slot]
+        return any(step.layout for place in places for step in self._graph.steps(place))
 
     def _continued(self, slot: Slot, mark: str) -> Node:
         graph = self._graph

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from toolwire.grammar.patterns import whole
+from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.tree import (
     ANYTHING,
     SPACE,

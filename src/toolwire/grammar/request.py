@@ -3,12 +3,59 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from toolwire.tools import Tools, field
+import msgspec
+from msgspec import Struct
+
+from toolwire.tools import Tool, Tools, field
 
 MAX_TOOLS = 4096
 """Tools that one grammar offers. The largest MCP servers have a few hundred."""
 
+MAX_BYTES = 16 << 20
+"""All the schemas as JSON. No model's context holds a quarter of that."""
+
 _MODES = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
+
+
+class Request(Struct, frozen=True):
+    """All that a grammar depends on besides the format and where the reply starts."""
+
+    tools: list[Tool]
+    forced: bool
+    many: bool
+    answer: Any
+
+    def encoded(self) -> bytes:
+        """A key to remember its grammar by, safe from later changes to the caller's dicts."""
+        try:
+            encoded = msgspec.json.encode(self)
+        except (TypeError, ValueError, RecursionError):
+            raise ValueError(self._unreadable()) from None
+        if len(encoded) > MAX_BYTES:
+            largest = max(self.tools, key=lambda tool: len(msgspec.json.encode(tool)), default=None)
+            blame = f"; the largest tool is {largest.name!r}" if largest else ""
+            raise ValueError(f"the schemas take more than {MAX_BYTES >> 20} MB{blame}")
+        return encoded
+
+    @classmethod
+    def decoded(cls, encoded: bytes) -> "Request":
+        return _decode(encoded)
+
+    def _unreadable(self) -> str:
+        subjects = {f"tool {tool.name!r}": tool for tool in self.tools} | {
+            "response_format": self.answer
+        }
+        for subject, schema in subjects.items():
+            try:
+                msgspec.json.encode(schema)
+            except RecursionError:
+                return f"{subject}: the schema is nested too deep at #"
+            except (TypeError, ValueError) as error:
+                return f"{subject}: the schema is not JSON: {error}"
+        return "a schema is nested too deep"
+
+
+_decode = msgspec.json.Decoder(Request).decode
 
 
 class Choice(NamedTuple):

@@ -145,6 +145,15 @@ class Members(_Node, frozen=True):
     sorted: tuple[int, ...] = ()
     """An order to keep besides the declared one."""
 
+    @property
+    def floating(self) -> int:
+        """How many keys can come in any order within the budget, while the rest are counted."""
+        count, budget = len(self.declared), self.budget // (self.most or self.least or 1)
+        if 1 << count <= budget:
+            return count
+        sizes = range(min(count, budget.bit_length()))
+        return max((size for size in sizes if count - size + 1 << size <= budget), default=0)
+
 
 class Rule:
     """A node that is printed once and referred to by name. Its body may refer to it."""
@@ -184,6 +193,11 @@ def alt(*options: Node) -> Node:
     for option in options:
         flat += option.options if type(option) is Alt else (option,)
     unique = tuple(dict.fromkeys(flat))
+    return Alt(unique) if len(unique) > 1 else unique[0] if unique else NOTHING
+
+
+def words(options: Iterable[str]) -> Node:
+    unique = tuple(dict.fromkeys(options))
     return Alt(unique) if len(unique) > 1 else unique[0] if unique else NOTHING
 
 

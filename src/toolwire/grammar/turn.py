@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal as OneOf
 
 from toolwire.grammar import prose
-from toolwire.grammar.automata import nullable
 from toolwire.grammar.calls import Calls
+from toolwire.grammar.languages.automata import nullable
 from toolwire.grammar.layout import Fixed, Form, Loop, layout
 from toolwire.grammar.tree import NOTHING, Atom, Node, Prose, alt, joined, maybe, rep, rule, seq
 from toolwire.syntax import Format, nodes

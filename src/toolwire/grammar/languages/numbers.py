@@ -84,7 +84,7 @@ def _scientific(least: Decimal, most: Decimal) -> Node:
         positive = seq(maybe("+"), maybe("0"), _naturals(max(first, 0), last))
         return seq(mantissa, Chars.of("eE"), alt(negative, positive))
 
-    one, ten = Decimal(1), Decimal("9.9999999999999999")
+    one, ten = Decimal(1), Decimal("9." + "9" * _DECIMALS)
     first, last = least.adjusted() if least else -_MAX_EXPONENT - 1, most.adjusted()
     options = [spelled(one, ten, first + 1, last - 1)]
     # The powers of ten that a bound cuts, where they are the shortest spelling.
@@ -97,6 +97,8 @@ def _scientific(least: Decimal, most: Decimal) -> Node:
 def _fraction(low: str, high: str | None, room: int = _DECIMALS) -> Node:
     """Digits after the point, from `low` to `high`, which both go on with zeros."""
     needed = int(room == _DECIMALS)
+    if high == "9" * room:
+        high = None
     if not low and not high:
         return rep(DIGIT if high is None else "0", needed, room)
     if not room or high == "":

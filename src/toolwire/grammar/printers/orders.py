@@ -7,15 +7,20 @@ strict tool, and are merely counted in any other.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from toolwire.grammar.automata import State, explore
+from toolwire.grammar.languages.automata import State, explore
 from toolwire.grammar.tree import NOTHING, Members
 
 EXTRA, COUNTED, SKIP = -1, -2, -3
 """Moves besides a declared member: an undeclared one, any that does not float, and none."""
+
+
+_FIELD = re.compile(r"\{([0-9]+)\}")
 
 
 class Progress(NamedTuple):
@@ -43,12 +48,9 @@ class Plan(NamedTuple):
 def plans(members: Members) -> list[Plan]:
     """One plan, or two where the declared and the sorted order are both kept."""
     count, required = len(members.declared), members.required
-    budget = members.budget // max(members.least, members.most or 0, 1)
     rest = (required, members.extra is not NOTHING, members.least, members.most, members.strict)
-    if 1 << count <= budget:
+    if (size := members.floating) == count:
         return [Plan(tuple(range(count)), (), *rest)]
-    sizes = range(min(count, budget.bit_length()))
-    size = max((size for size in sizes if count - size + 1 << size <= budget), default=0)
     floating = tuple(sorted(range(count), key=lambda at: not required >> at & 1)[:size])
     orders = [range(count), *([members.sorted] if members.sorted and members.strict else [])]
     others = dict.fromkeys(tuple(at for at in order if at not in floating) for order in orders)
@@ -90,28 +92,47 @@ def rules(
     members: Members, name: str, sign: str, declared: list[str], extra: str, between: str
 ) -> list[str]:
     """The rules that define `name`, given how its parts are referred to."""
-    found = plans(members)
-    lines = [f"{name}{sign}" + " | ".join(f"{name}-{at}-0" for at in range(len(found)))]
-    for at, plan in enumerate(found):
-        counted = f"{name}-{at}-any"
+    found, lines = plans(members), []
+    prefixes = [name] if len(found) == 1 else [f"{name}-p{at}" for at in range(len(found))]
+    if len(found) > 1:
+        lines.append(name + sign + " | ".join(prefixes))
+    for prefix, plan in zip(prefixes, found, strict=True):
         if plan.others and not plan.strict:
-            lines.append(counted + sign + " | ".join(declared[other] for other in plan.others))
-        template = _template(plan, bool(between), sign)
-        lines.append(template.format(f"{name}-{at}-", between, counted, extra, *declared))
+            lines.append(f"{prefix}-any{sign}" + " | ".join(declared[at] for at in plan.others))
+        fields = (prefix, between + " ", f"{prefix}-any", extra, *declared)
+        text, order = _template(plan, bool(between), sign)
+        lines.append(text % order(fields))
     return lines
 
 
 @lru_cache(256)
-def _template(plan: Plan, separated: bool, sign: str) -> str:
-    """Its fields are the rules' prefix, the separator, `COUNTED`, `EXTRA` and each member."""
+def _template(plan: Plan, separated: bool, sign: str) -> tuple[str, Callable[..., Any]]:
+    """A format string, and what picks its fields from the rules' prefix, the separator,
+    `COUNTED`, `EXTRA` and each member. Most of a grammar's text is made of these."""
     table = states(plan)
-    lines = []
-    for number, (progress, accepts, edges) in enumerate(table):
-        options = ['""'] * accepts
+
+    def is_last(number: int) -> bool:
+        """No rule is spent on a state with at most one member left."""
+        edges = table[number].edges
+        return number > 0 and len(edges) < 2 and not any(table[to].edges for _, to in edges)
+
+    def options(number: int) -> list[str]:
+        progress, accepts, edges = table[number]
+        found = [""] * accepts
         for move, target in edges:
-            before = "{1} " * (separated and progress.written > 0)
+            before = "{1}" * (separated and progress.written > 0)
             member = "" if move == SKIP else f"{before}{{{move + 4}}} "
-            options.append((member + f"{{0}}{target}" * bool(table[target].edges)).strip())
-        if edges or not number:
-            lines.append(f"{{0}}{number}{sign}{' | '.join(options)}")
-    return "\n".join(lines)
+            found += [
+                member + rest for rest in (options(target) if is_last(target) else [name(target)])
+            ]
+        return found
+
+    def name(number: int) -> str:
+        return f"{{0}}-{number}" if number else "{0}"
+
+    text = "\n".join(
+        name(number) + sign + " | ".join(option.strip() or '""' for option in options(number))
+        for number in range(len(table))
+        if not is_last(number)
+    )
+    return _FIELD.sub("%s", text), itemgetter(*map(int, _FIELD.findall(text)))

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from toolwire.grammar import keywords
-from toolwire.grammar.keywords import ARRAY, NOT_LANGUAGE, NOT_VALUES, OBJECT, ONLY_TYPES
+from toolwire.grammar.values import keywords
+from toolwire.grammar.values.keywords import ARRAY, NOT_LANGUAGE, NOT_VALUES, OBJECT, ONLY_TYPES
 from toolwire.schema import ALL_TYPES, Branch, Schema
 from toolwire.schema.document import Conjunction, Document, Part
 from toolwire.schema.normal import identity

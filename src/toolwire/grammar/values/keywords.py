@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from toolwire.grammar import string_formats
-from toolwire.grammar.automata import matches
-from toolwire.grammar.numbers import Bound
-from toolwire.grammar.patterns import searched, whole
+from toolwire.grammar.languages import string_formats
+from toolwire.grammar.languages.automata import matches
+from toolwire.grammar.languages.numbers import Bound
+from toolwire.grammar.languages.patterns import searched, whole
 from toolwire.grammar.tree import ANYTHING, Node, complement
 from toolwire.schema import Branch, Schema, json_type
 from toolwire.schema.document import Part
@@ -37,8 +37,10 @@ KEYWORDS = {
 }
 """The keywords that limit each kind of value."""
 _BEYOND_GRAMMARS = {"multipleOf": NUMBER, "uniqueItems": ARRAY, "contains": ARRAY}
+_DYNAMIC = ("$dynamicRef", "$recursiveRef")
+_DOUBTFUL = frozenset({*_BEYOND_GRAMMARS, *_DYNAMIC, "pattern", "format", "patternProperties"})
 _ALL_KEYWORDS = frozenset().union(*KEYWORDS.values())
-_UNUSUAL = frozenset({"propertyNames", "minProperties", "maxProperties"})
+_UNUSUAL = KEYWORDS[OBJECT] - {"properties", "required", "additionalProperties"}
 
 
 def has_limits(branch: Branch) -> bool:
@@ -59,6 +61,8 @@ def limits(branch: Branch, kind: frozenset[str]) -> bool:
 def unheld(branch: Branch) -> Iterator[tuple[Part, str]]:
     """The keywords of a branch that no grammar holds."""
     for part in branch.parts:
+        if _DOUBTFUL.isdisjoint(part):
+            continue
         for keyword, kind in _BEYOND_GRAMMARS.items():
             if part.get(keyword, False) is not False and kind & branch.types:
                 implied = keyword == "multipleOf" and part[keyword] == 1
@@ -71,7 +75,7 @@ def unheld(branch: Branch) -> Iterator[tuple[Part, str]]:
                 yield part, "format"
         if "object" in branch.types and None in map(searched, _patterned(part)):
             yield part, "patternProperties"
-        yield from ((part, name) for name in ("$dynamicRef", "$recursiveRef") if name in part)
+        yield from ((part, name) for name in _DYNAMIC if name in part)
 
 
 def _numbers(branch: Branch, keyword: str) -> list[float]:
@@ -124,6 +128,9 @@ def key_patterns(branch: Branch) -> dict[str, Node]:
 
 def member(branch: Branch, key: str) -> Schema:
     """The schema of an object's member."""
+    simple = len(branch.parts) == 1 and "patternProperties" not in branch.parts[0]
+    if simple and (declared := branch.properties.get(key)):
+        return Schema.of(branch.document, declared)
     patterns = [p for p, language in key_patterns(branch).items() if matches(language, key)]
     return undeclared(branch, patterns, key)
 

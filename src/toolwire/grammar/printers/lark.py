@@ -6,8 +6,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 
-from toolwire.grammar import orders, quoting
+from toolwire.grammar.languages import quoting
+from toolwire.grammar.printers import orders
 from toolwire.grammar.tree import (
     ANY,
     ANYTHING,
@@ -175,7 +177,7 @@ class _Printer:
         return printed
 
     def _heads(self, node: Node, ends: tuple[str, ...]) -> Iterator[tuple[Node, Node, bool]]:
-        """Each way to split `node` after one of `ends` or its first word, and whether it has one."""
+        """Each way to split `node` after one of `ends` or its first word, and if it has one."""
         match node:
             case str():
                 cuts = [node.index(end) + len(end) for end in ends if end in node]
@@ -240,7 +242,7 @@ def _prefix_free(texts: Iterable[str]) -> dict[str, list[str]]:
     cut = {text: [text] for text in texts}
     while True:
         pieces = sorted({piece for found in cut.values() for piece in found})
-        longer = {b: a for a, b in zip(pieces, pieces[1:], strict=False) if b.startswith(a)}
+        longer = {b: a for a, b in pairwise(pieces) if b.startswith(a)}
         if not longer:
             return cut
         for text, found in cut.items():

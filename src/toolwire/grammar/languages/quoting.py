@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from itertools import groupby
 
-from toolwire.grammar.patterns import whole
+from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.tree import ANY, Chars, Node, Quoting, Rep, Text, alt, seq
 
 _SHORT = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import groupby
 
-from toolwire.grammar.automata import TooLarge, automaton, nullable
+from toolwire.grammar.languages.automata import TooLarge, automaton, nullable
 from toolwire.grammar.tree import (
+    ANY,
     ANYTHING,
     DIGIT,
     NOTHING,
@@ -41,7 +42,7 @@ _CODE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{([0-9a-fA-F]{1,
 _CATEGORY = re.compile(r"\\([pP])\{([CLMNPSZ][a-z]?)\}")
 
 Rest = tuple[Node, Node]
-"""What may come from some point to the end: anywhere, and if nothing precedes that point."""
+"""What may come from some point to the end, if something precedes that point and if not."""
 Piece = Callable[[Rest], Rest]
 """Part of a pattern that asserts something. From what may follow it, what may start at it."""
 
@@ -58,8 +59,10 @@ def searched(pattern: str) -> Node | None:
         piece = reader.alternatives()
         if reader.position < len(pattern) or len(pattern) > MAX_PATTERN:
             return None
-        anywhere, at_start = _before(piece, (ANYTHING, ANYTHING))
-        language = alt(seq(ANYTHING, anywhere), NOTHING if at_start == anywhere else at_start)
+        later, at_start = _before(piece, (ANYTHING, ANYTHING))
+        language = alt(seq(ANY, ANYTHING, later), at_start)
+        if at_start == later:
+            language = seq(ANYTHING, later)
         return language if automaton(language) else NOTHING
     except (_Unsupported, TooLarge, RecursionError):
         return None
@@ -73,12 +76,14 @@ def whole(pattern: str) -> Node:
     return language
 
 
-def _before(piece: "Piece | Node", rest: Rest) -> Rest:
+def _before(piece: Piece | Node, rest: Rest) -> Rest:
     if callable(piece):
         return piece(rest)
-    anywhere, at_start = rest
-    onward = seq(piece, anywhere)
-    return onward, alt(onward, at_start) if at_start != anywhere and nullable(piece) else onward
+    later, at_start = rest
+    onward = seq(piece, later)
+    if at_start == later or not nullable(piece):
+        return onward, onward
+    return onward, alt(seq(both(piece, complement("")), later), at_start)
 
 
 def _at_start(rest: Rest) -> Rest:
@@ -95,13 +100,13 @@ class _Reader:
         self.position = 0
         self.choices = 1
 
-    def alternatives(self) -> "Piece | Node":
+    def alternatives(self) -> Piece | Node:
         options = [self._sequence()]
         while self._take("|"):
             options.append(self._sequence())
         return self._either(options)
 
-    def _either(self, options: "list[Piece | Node]") -> "Piece | Node":
+    def _either(self, options: list[Piece | Node]) -> Piece | Node:
         plain = [option for option in options if not callable(option)]
         if len(plain) == len(options):
             return alt(*plain)
@@ -111,12 +116,12 @@ class _Reader:
             raise _Unsupported
 
         def either(rest: Rest) -> Rest:
-            anywhere, at_start = zip(*[_before(option, rest) for option in options], strict=True)
-            return alt(*anywhere), alt(*at_start)
+            later, at_start = zip(*[_before(option, rest) for option in options], strict=True)
+            return alt(*later), alt(*at_start)
 
         return either
 
-    def _sequence(self) -> "Piece | Node":
+    def _sequence(self) -> Piece | Node:
         pieces = []
         while self._next() not in ("", "|", ")"):
             pieces.append(self._quantified(self._piece()))
@@ -131,7 +136,7 @@ class _Reader:
 
         return sequence
 
-    def _quantified(self, piece: "Piece | Node") -> "Piece | Node":
+    def _quantified(self, piece: Piece | Node) -> Piece | Node:
         if not (match := self._match(_QUANTIFIER)):
             return piece
         sign, first, comma, last = match.groups()
@@ -145,7 +150,7 @@ class _Reader:
             return self._either([piece, ""])
         raise _Unsupported
 
-    def _piece(self) -> "Piece | Node":
+    def _piece(self) -> Piece | Node:
         if group := self._match(_GROUP):
             inside = self.alternatives()
             if not self._take(")"):
@@ -153,8 +158,8 @@ class _Reader:
             if not group[1]:
                 return inside
             ahead = _before(inside, (ANYTHING, ANYTHING))
-            anywhere, at_start = map(complement, ahead) if group[1] == "!" else ahead
-            return lambda rest: (both(anywhere, rest[0]), both(at_start, rest[1]))
+            later, at_start = map(complement, ahead) if group[1] == "!" else ahead
+            return lambda rest: (both(later, rest[0]), both(at_start, rest[1]))
         if self._take("^"):
             return _at_start
         if self._take("$") or self._take("\\Z") or self._take("\\z"):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import isqrt
 from typing import NamedTuple
 
-from toolwire.grammar import texts
-from toolwire.grammar.ebnf import Printer
-from toolwire.grammar.texts import Product
+from toolwire.grammar.languages import texts
+from toolwire.grammar.languages.texts import Product
+from toolwire.grammar.printers.ebnf import Printer
 from toolwire.grammar.tree import Node, Text, shortest_stops
 
 _MAX_BLOCK_STATES = 100
@@ -79,7 +79,8 @@ class _Gbnf(Printer):
                 onward = [
                     (chars, _Stretch(to, length - 1, end)) for chars, to in states[start].edges
                 ]
-                options = ['""'] * (states[start].accepts if end is None else length == 0)
+                ending = self.node(text.tail if end is None else "")
+                options = [ending] * (states[start].accepts if end is None else length == 0)
                 options += self.steps(text, [(c, name(s)) for c, s in onward if possible(s)])
             self.lines.append(f"{rule} ::= {' | '.join(options)}")
         return first

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from toolwire.grammar.automata import (
+from toolwire.grammar.languages.automata import (
     Automaton,
     State,
     TooLarge,

@@ -1,12 +1,13 @@
-"""Prints a tree in GBNF, the notation that llama.cpp reads and that xgrammar extends."""
+"""What llama.cpp's GBNF and xgrammar's EBNF share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
-from toolwire.grammar import orders, quoting, texts
-from toolwire.grammar.texts import Product
+from toolwire.grammar.languages import quoting, texts
+from toolwire.grammar.languages.texts import Product
+from toolwire.grammar.printers import orders
 from toolwire.grammar.tree import (
     NOTHING,
     Alt,
@@ -32,7 +33,7 @@ _ESCAPES |= {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\"}
 
 
 def quoted(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
+    return f'"{text}"' if text.isidentifier() else f'"{text.translate(_ESCAPES)}"'
 
 
 @lru_cache(2048)
@@ -52,20 +53,22 @@ def _member(code: int) -> str:
 
 
 class Printer:
-    """What both notations share."""
-
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.names: dict[Hashable, str] = {}
         self.pending: list[tuple[str, Node]] = []
+        self.printed: dict[Node, str] = {}
+        """How each node stands in a rule's body."""
 
     def print(self, root: Node) -> str:
         self.pending.append(("root", root))
         for name, node in self.pending:
             if type(node) is Members:
                 self._members(name, node)
+            elif type(node) is Alt:
+                self.lines.append(f"{name} ::= {' | '.join(map(self.node, node.options))}")
             else:
-                self.lines.append(f"{name} ::= {self.options(node)}")
+                self.lines.append(f"{name} ::= {self.node(node)}")
         return "\n".join([*self.lines, ""])
 
     def name(self, key: Hashable) -> tuple[str, bool]:
@@ -81,27 +84,39 @@ class Printer:
             self.pending.append((name, node.body if type(node) is Rule else node))
         return name
 
-    def options(self, node: Node) -> str:
-        return " | ".join(map(self.node, node.options)) if type(node) is Alt else self.node(node)
-
     def node(self, node: Node) -> str:
-        if type(node) is str:
-            return quoted(node)
+        known = self.printed.get
         if type(node) is Seq:
-            return " ".join(map(self.node, node.parts))
+            return " ".join([known(part) or self.node(part) for part in node.parts])
         if type(node) is Atom:
-            if type(node.body) is str:
-                return quoted(node.body + node.tail)
-            return self.node(node.body) + (" " + quoted(node.tail) if node.tail else "")
-        if type(node) is Chars:
-            return character_class(node)
-        if type(node) is Rep:
-            return self._repeated(node)
-        if type(node) is Prose:
-            return self.node(node.body)
-        if type(node) is Text:
-            return self.text(node) + (" " + quoted(node.tail) if node.tail else "")
-        return self.named(node)
+            text = quoted(node.body) if type(node.body) is str else self._word(node.body)
+            if node.tail:
+                text += " " + (known(node.tail) or self.node(node.tail))
+        elif type(node) is str:
+            text = self.fixed(node)
+        elif type(node) is Chars:
+            text = character_class(node)
+        elif type(node) is Rep:
+            text = self._repeated(node)
+        elif type(node) is Prose:
+            text = self.node(node.body)
+        elif type(node) is Text:
+            text = self.text(node)
+        else:
+            text = self.named(node)
+        self.printed[node] = text
+        return text
+
+    def fixed(self, text: str) -> str:
+        return quoted(text)
+
+    def _word(self, body: Node) -> str:
+        if type(body) is not Alt or set(map(type, body.options)) != {str}:
+            return self.node(body)
+        name, new = self.name(body)
+        if new:
+            self.lines.append(f"{name} ::= {' | '.join(map(quoted, map(str, body.options)))}")
+        return name
 
     def _repeated(self, node: Rep) -> str:
         body, least, most = node.body, node.least, node.most
@@ -112,29 +127,27 @@ class Printer:
             return f"{item}{{{least},{'' if most is None else most}}}"
         block = Rep(body, _BLOCK, _BLOCK)
         rest = rep(body, max(least - _BLOCK, 0), most and most - _BLOCK)
-        fewer = rep(body, least, _BLOCK - 1)
-        name, new = self.name(("blocks", node))
-        if new:
-            self.pending.append((name, alt(fewer, seq(block, rest))))
-        return name
+        return self.named(alt(rep(body, least, _BLOCK - 1), seq(block, rest)))
 
     def _members(self, name: str, members: Members) -> None:
-        declared = [self.named(member) for member in members.declared]
+        declared = list(map(self.named, members.declared))
         extra = "" if members.extra is NOTHING else self.named(members.extra)
         between = "" if members.between == "" else self.named(members.between)
         self.lines += orders.rules(members, name, " ::= ", declared, extra, between)
 
     def text(self, text: Text) -> str:
-        """The rule for a text without its tail: one for each state of its automaton."""
+        """A text and its tail: a rule for each state of its automaton."""
         states, _ = texts.product(text.language, text.stops)
         context = self.context(text)
         unwritten: list[tuple[str, int]] = []
+        names: dict[int, str] = {}
 
         def state(number: int) -> str:
-            name, new = self.name((states[number].label, context))
-            if new:
-                unwritten.append((name, number))
-            return name
+            if number not in names:
+                names[number], new = self.name((states[number].label, context))
+                if new:
+                    unwritten.append((names[number], number))
+            return names[number]
 
         start = state(0)
         for name, number in unwritten:
@@ -143,11 +156,11 @@ class Printer:
 
     def context(self, text: Text) -> Hashable:
         """What a state's rule depends on besides its label. Texts share the rules that they can."""
-        return text.stops, text.quoting, quoting.is_free(text)
+        return text.stops, text.tail, text.quoting, quoting.is_free(text), text.followers
 
     def state(self, text: Text, states: Product, number: int, name: Callable[[int], str]) -> str:
         edges = [(chars, name(target)) for chars, target in states[number].edges]
-        return " | ".join(['""'] * states[number].accepts + self.steps(text, edges))
+        return " | ".join([self.node(text.tail)] * states[number].accepts + self.steps(text, edges))
 
     def steps(self, text: Text, edges: Iterable[tuple[Chars, str]]) -> list[str]:
         """An option for each character as it is written, followed by a rule."""
@@ -157,5 +170,8 @@ class Printer:
             if plain:
                 options.append(f"{character_class(plain)} {target}")
             if escapes is not NOTHING:
-                options.append(f'"\\\\" {self.named(escapes)} {target}')
+                options.append(f'"\\\\" {self.escapes(text, escapes, target)}')
         return options
+
+    def escapes(self, text: Text, escapes: Node, target: str) -> str:
+        return f"{self.named(escapes)} {target}"

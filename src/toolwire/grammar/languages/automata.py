@@ -27,8 +27,8 @@ from toolwire.grammar.tree import (
 
 MAX_STATES = 1200
 """States of one string's automaton. A date and time has 70, a UUID 37."""
-_MAX_WORK = 150_000
-"""Terms of the derivatives that one automaton takes, which is a fraction of a second."""
+_MAX_WORK = 50_000
+"""Terms of the derivatives that one automaton takes, which is about a second."""
 _MAX_MINIMISED = 300
 
 Label = TypeVar("Label", bound=Hashable)
@@ -241,7 +241,7 @@ def after(states: Automaton, length: int) -> set[int]:
 
 
 def ends_within(states: Automaton, length: int) -> bool:
-    reached = {0} if states else set()
+    reached = {0} if states and length >= 0 else set()
     for _ in range(min(length, len(states))):
         reached |= successors(states, reached)
     return any(states[number].accepts for number in reached)

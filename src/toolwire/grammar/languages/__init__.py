@@ -1,0 +1,1 @@
+"""Regular languages: of patterns, formats and numbers, and as automata."""

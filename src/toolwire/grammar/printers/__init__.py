@@ -1,0 +1,1 @@
+"""A tree in the notations of xgrammar, llama.cpp and llguidance."""

@@ -1,0 +1,1 @@
+"""From a JSON Schema to the tree of its values, in each way that formats spell them."""
