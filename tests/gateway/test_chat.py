@@ -38,6 +38,15 @@ def test_a_cut_call_is_not_sent(engine, gateway, stream):
     assert "content" not in message
 
 
+def test_raw_values_take_the_types_of_their_schema(serve, engine):
+    pair = "<arg_key>{}</arg_key><arg_value>7</arg_value>".format
+    script = engine.script(f"<tool_call>weather{pair('zip')}{pair('days')}</tool_call>")
+    tools = [tool(zip={"type": "string"}, days={"type": "integer"})]
+    with serve(engine, "--format", "glm47") as gateway:
+        message, _, _ = gateway.ask(script.cue, True, tools=tools)
+    assert calls_of(message) == [("weather", {"zip": "7", "days": 7})]
+
+
 def test_a_long_cut_call_streams_unclosed_and_can_be_sent_back(engine, gateway):
     script = engine.script(call(city="x" * 2000)[:-100], end="length")
     message, reason, _ = gateway.ask(script.cue, True, tools=[tool()])

@@ -1,5 +1,6 @@
 """Does all the work on a request whose cost grows with its size."""
 
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -17,13 +18,24 @@ from toolwire.grammar import constrain
 from toolwire.models import Model
 
 
+class OfferedTool(Struct, frozen=True, dict=True):
+    """The event loop decodes a schema only if the model calls its tool."""
+
+    name: str
+    schema: bytes
+
+    @cached_property
+    def parameters(self) -> Any:
+        return msgspec.json.decode(self.schema)
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     """What to send to the engine, and what it takes to read the answer."""
 
     payload: bytes
     prompt_tokens: int
     prompt_tail: str
-    tools: bytes
+    tools: list[OfferedTool]
     call_ids: list[str]
     may_call: bool
     must_call: bool
@@ -74,8 +86,7 @@ class Planner:
         if request.model not in (None, self._settings.model, engine.model):
             message = f"the model {request.model!r} is not served here; {self._settings.model!r} is"
             raise ApiError(404, "model_not_found", message, "model")
-        tools = msgspec.json.encode(request.tools)
-        if len(tools) > MAX_TOOLS_BYTES:
+        if len(msgspec.json.encode(request.tools)) > MAX_TOOLS_BYTES:
             message = f"the tools are larger than the limit of {MAX_TOOLS_BYTES} bytes"
             raise ApiError(413, "request_too_large", message, "tools")
         if max(request.logit_bias or (), default=0) >= self._prompter.vocabulary.size:
@@ -92,7 +103,10 @@ class Planner:
             payload=payload,
             prompt_tokens=len(prompt.ids),
             prompt_tail=prompt.tail,
-            tools=tools,
+            tools=[
+                OfferedTool(function["name"], msgspec.json.encode(function.get("parameters")))
+                for function in (tool["function"] for tool in request.tools)
+            ],
             call_ids=prompt.call_ids,
             may_call=bool(request.tools) and request.tool_choice != "none",
             must_call=request.forces_call,

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import msgspec
-
 from toolwire.events import Event, Note
 from toolwire.gateway.backends.base import Outcome
 from toolwire.gateway.errors import ApiError
@@ -32,8 +30,9 @@ class Reply:
             on_note=on_note,
         )
         self._plan = plan
-        tools = msgspec.json.decode(plan.tools)
-        self._parser = Parser(format, tools, prompt=plan.prompt_tail, read_calls=bool(tools))
+        self._parser = Parser(
+            format, plan.tools, prompt=plan.prompt_tail, read_calls=bool(plan.tools)
+        )
         self._stops = Stops(plan.stop) if plan.stop else None
 
     def feed(self, text: str) -> Sequence[Piece]:

@@ -7,7 +7,7 @@ from toolwire.wire import DEFAULT_HOLD
 
 # A context of a million tokens is about 4 MiB of English, or 9 MiB of escaped Chinese.
 MAX_BODY_BYTES = 16 * 2**20
-# The tools are the only part of a request that the event loop decodes. A thousand take 2 MiB.
+# A called tool's schema is decoded in the event loop. A thousand tools take about 2 MiB.
 MAX_TOOLS_BYTES = 4 * 2**20
 
 
