@@ -86,6 +86,7 @@ EDITS = cases(
     ("ling3", "a newline between pairs", swap("</arg_value>", "</arg_value>\n"), FINE),
     ("glm45", "escaped newlines", lambda text: text.strip().replace("\n", "\\n"), REPAIRED),
     (GLM, "no last value closer", without_last("</arg_value>"), REPAIRED),
+    (GLM, "no later key opener", without_last("<arg_key>"), REPAIRED),
     ("hy_v3 hy_v4", "no section", without("<tool_calls:opensource>", "</tool_calls:opensource>"), REPAIRED),
     ("hy_v3 hy_v4", "no section closer", without("</tool_calls:opensource>"), REPAIRED),
     ("hy_v3", "no separator", without("<tool_sep:opensource>"), FINE),
@@ -184,6 +185,18 @@ EDITS = cases(
 )
 
 CALLS = cases(
+    *(
+        (format, f"no arguments after {name!r}", f"{before}{name}{after}", [NOW])
+        for format, before, names, after in [
+            ("kimi_k2", "<|tool_calls_section_begin|><|tool_call_begin|>", ("functions.now:0", "functions.now:0<|tool_call_argument_begin|>"), "<|tool_call_end|>"),
+            ("deepseek_v31", "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>", ("now", "now<｜tool▁sep｜>"), "<｜tool▁call▁end｜>"),
+            ("deepseek_v3", "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>", ("now",), "<｜tool▁call▁end｜>"),
+            ("plamo3", "<|plamo:begin_tool_requests:plamo|><|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>", ("now",), "<|plamo:end_tool_name:plamo|><|plamo:end_tool_request:plamo|>"),
+        ]
+        for name in names
+    ),
+    (HERMES, "two calls in a wrapper", f"<tool_call>\n{ENVELOPE}\n{ENVELOPE}\n</tool_call>", [FIND, FIND]),
+    (GLM, "a value that talks of tags", "<tool_call>find<arg_key>q</arg_key><arg_value>a</arg_value>b</arg_key> c</arg_value></tool_call>", [("find", {"q": "a</arg_value>b</arg_key> c"})]),
     ("dots", "a JSON body", f"<dots_function_call>{ENVELOPE}</dots_function_call>", [FIND]),
     ("dots", "two calls in a wrapper", '<dots_function_call><invoke name="now"></invoke>\n<invoke name="now"></invoke></dots_function_call>', [NOW, NOW]),
     ("minicpm5", "all under arguments", f'<function name="find"><param name="arguments">{JSON}</param></function>', [FIND]),
@@ -260,6 +273,8 @@ TURNS = cases(
     ("kimi_k3", "no reasoning closer", "<|open|>think<|sep|>Hm.<|open|>response<|sep|>Sure.<|close|>response<|sep|>", "Hm.", "Sure.", 0),
     ("kimi_k3", "only the answer's closer", "Sure.<|close|>response<|sep|><|close|>message<|sep|>", "", "Sure.", 0),
     ("inkling", "a call in free text", "<|content_invoke_tool_text|>look it up<|end_message|>", "", "look it up", 0),
+    ("inkling", "free text with a header", "find<|content_invoke_tool_text|>look it up<|end_message|>", "", "look it up", 0),
+    ("hermes granite4", "an object after the call", '{call}{"name": "Ann", "age": 7}', "", '{"name": "Ann", "age": 7}', 1),
     ("inkling", "text after the call", "{call}<|message_model|><|content_text|>Done.<|end_message|>", "", "Done.", 1),
     ("mistral", "Magistral 2506's reasoning", "<think>\nHm.\n</think>Sure.", "Hm.", "Sure.", 0),
     ("openai", "a preamble", "<|channel|>commentary<|message|>Sure.<|end|><|start|>assistant{call}", "", "Sure.", 1),
@@ -313,6 +328,31 @@ def test_the_parts_of_a_turn(format, text, reasoning, content, calls):
     message = read(text, format, TOOLS)
     assert (message.reasoning, message.content) == (reasoning, text if content is None else content)
     assert calls_of(message) == [FIND] * calls
+
+
+@pytest.mark.parametrize(
+    ("format", "closers"),
+    [
+        *((format, ["</invoke>"]) for format in ("minimax_m2", "ernie55", "dots")),
+        ("dots", ["</invoke>", "</dots_function_call>"]),
+        ("deepseek_v4", ["</｜DSML｜invoke>"]),
+        ("kimi_k3", ["<|close|>call<|sep|>"]),
+        ("minimax_m3", ["]<]minimax[>[</invoke>"]),
+        ("minicpm5", ["</function>"]),
+        ("step3", ["</steptml:invoke>"]),
+        ("step3", ["</steptml:invoke>", "<｜tool_call_end｜>"]),
+        ("muse", ["</atem:invoke>"]),
+        ("glm47", ["</tool_call>"]),
+        *((format, ["</function>", "</tool_call>"]) for format in ("qwen3_coder", "mimo", "qwen4")),
+    ],
+)
+def test_a_call_that_is_left_open_does_not_swallow_the_next(format, closers):
+    text = written(format, FIND, FIND)
+    for closer in closers:
+        text = text.replace(closer, "", 1)
+    message = read(text, format, TOOLS)
+    assert (calls_of(message), message.content) == ([FIND, FIND], "")
+    assert set(kinds_of(message)) == REPAIRED
 
 
 def test_deepseek_calls_without_their_markers_are_quoted_in_a_note():

@@ -26,4 +26,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _row(format: Format) -> tuple[str, str, str, str]:
     source = "second-hand" if format.second_hand else "template"
-    return format.name, ", ".join(format.aliases), source, format.models
+    return format.name, ", ".join(map(_alias, format.aliases)), source, format.models
+
+
+def _alias(alias: str) -> str:
+    engine, _, name = alias.rpartition(":")
+    return f"{name} (in {engine})" if engine else name

@@ -8,7 +8,7 @@ Plan.</think>Sure.\n\n<｜DSML｜tool_calls>\n<｜DSML｜invoke name="find">\n
 </｜DSML｜tool_calls>
 """
 
-from toolwire.formats.common import THINK, THINK_ON_LINES
+from toolwire.formats.common import THINK, THINK_ON_LINES, or_nothing
 from toolwire.syntax import (
     NAME,
     Format,
@@ -22,11 +22,12 @@ from toolwire.syntax import (
 
 SECTION = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
 BEGIN, SEPARATOR, END = "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"
+PLAIN = (SEPARATOR, or_nothing(json_body(), END))
 FENCED = (misspelt("\n```json\n", "```"), json_body(), lost("\n```"))
 
 deepseek_v31 = Format(
     "deepseek_v31",
-    calls=section(SECTION, enclosed(BEGIN, (NAME, SEPARATOR, json_body()), END)),
+    calls=section(SECTION, enclosed(BEGIN, (NAME, or_nothing(PLAIN, END)), END)),
     reasoning=THINK,
     assistant="<｜Assistant｜>",
     end_of_turn=("<｜end▁of▁sentence｜>",),
@@ -36,7 +37,9 @@ deepseek_v31 = Format(
 
 deepseek_v3 = deepseek_v31.variant(
     "deepseek_v3",
-    calls=section(SECTION, enclosed(BEGIN, ("function" + SEPARATOR, NAME, FENCED), END), "\n"),
+    calls=section(
+        SECTION, enclosed(BEGIN, ("function" + SEPARATOR, NAME, or_nothing(FENCED, END)), END), "\n"
+    ),
     reasoning=THINK_ON_LINES,
     aliases=("deepseekv3",),
     models="DeepSeek-V3, V3-0324, R1, R1-0528",

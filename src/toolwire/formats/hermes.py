@@ -10,6 +10,7 @@ from toolwire.formats.common import CHATML_END, THINK, THINK_ON_LINES
 from toolwire.syntax import (
     COMPACT_JSON,
     Block,
+    Call,
     Format,
     Repaired,
     Repeat,
@@ -17,11 +18,15 @@ from toolwire.syntax import (
     either,
     enclosed,
     envelope,
+    lost,
+    missing,
     optional,
     pairs,
 )
 
-CALL = enclosed("<tool_call>\n", envelope(), "\n</tool_call>")
+# A model may put further calls between the same two tags.
+FURTHER = missing("<tool_call>", Repeat(Call((envelope(open_ended=False), lost("</tool_call>")))))
+CALL = (enclosed("<tool_call>\n", envelope(), "\n</tool_call>"), either((), FURTHER))
 
 hermes = Format(
     "hermes",

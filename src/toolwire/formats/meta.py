@@ -19,6 +19,7 @@ from toolwire.syntax import (
     also,
     array,
     attribute,
+    closer_before,
     either,
     envelope,
     lost,
@@ -66,7 +67,7 @@ llama4_pythonic = pythonic.variant(
 INVOKE = (
     (attribute("<atem:invoke name=", Word("name", dotted=True)), ">\n"),
     parameters("atem:", ("</atem:invoke>",)),
-    "</atem:invoke>\n",
+    closer_before("</atem:invoke>\n", "</atem:function_calls>", "<atem:invoke name="),
 )
 SELF, USER = " to=self<|message|>", " to=user<|message|>"
 

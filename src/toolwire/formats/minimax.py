@@ -57,7 +57,7 @@ INVOKE = (
     attribute(TAG + "<invoke name=", NAME),
     ">",
     Arguments(ARGUMENT),
-    closer_before(TAG + "</invoke>", TAG + "</tool_call>"),
+    closer_before(TAG + "</invoke>", TAG + "</tool_call>", TAG + "<invoke name="),
 )
 
 minimax_m3 = Format(
@@ -79,6 +79,7 @@ dots = Format(
     calls=Repeat(
         wrapped(
             ("\n<dots_function_call>\n", "\n</dots_function_call>"),
+            "<invoke name=",
             *invoke(frame="\n"),
             other_body=Accepted(envelope()),
         )

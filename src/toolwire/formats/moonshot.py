@@ -8,7 +8,7 @@ Plan.<|close|>think<|sep|><|open|>response<|sep|><|close|>response<|sep|><|open|
 <|close|>argument<|sep|><|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|>
 """
 
-from toolwire.formats.common import THINK
+from toolwire.formats.common import THINK, or_nothing
 from toolwire.syntax import (
     HEADER,
     NUMBER,
@@ -37,15 +37,14 @@ from toolwire.syntax import (
     value_closer,
 )
 
+K2_END = "<|tool_call_end|>"
+K2_BODY = (before_json("<|tool_call_argument_begin|>"), or_nothing(json_body(), K2_END))
+
 kimi_k2 = Format(
     "kimi_k2",
     calls=section(
         ("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
-        enclosed(
-            "<|tool_call_begin|>",
-            (Word("named id"), before_json("<|tool_call_argument_begin|>"), json_body()),
-            "<|tool_call_end|>",
-        ),
+        enclosed("<|tool_call_begin|>", (Word("named id"), or_nothing(K2_BODY, K2_END)), K2_END),
     ),
     reasoning=THINK,
     reasoning_open=True,
@@ -79,7 +78,7 @@ CALL = (
     optional((' index="', Word("number"), '"')),
     "<|sep|>",
     also(Arguments(ARGUMENT), JSON_BLOCK),
-    closer_before(END_CALL, END_TOOLS),
+    closer_before(END_CALL, END_TOOLS, '<|open|>call tool="'),
 )
 
 kimi_k3 = Format(

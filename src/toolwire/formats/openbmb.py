@@ -17,6 +17,7 @@ from toolwire.syntax import (
     Repaired,
     Repeat,
     attribute,
+    closer_before,
     doubled,
     either,
     lost,
@@ -35,7 +36,8 @@ VALUE = either(
     ),
     ("<![CDATA[", Raw(STRING), "]]>", lost("</param>")),
 )
-CALL = Call((FUNCTION, ">", Arguments((PARAM, ">", VALUE)), "</function>"))
+END = closer_before("</function>", "<function name=")
+CALL = Call((FUNCTION, ">", Arguments((PARAM, ">", VALUE)), END))
 
 minicpm5 = Format(
     "minicpm5",

@@ -1,4 +1,4 @@
-r"""Calls in Python's syntax between markers, from LFM2.5's chat template and vLLM's Olmo 3 parser.
+r"""Calls in Python's syntax between markers, from the Olmo 3 and LFM2.5 chat templates.
 
 <function_calls>find(q="tea", ok=true)\nfind(q="milk")</function_calls>
 
@@ -38,7 +38,6 @@ olmo3 = Format(
     reasoning=THINK,
     end_of_turn=CHATML_END,
     models="Olmo 3 Instruct and Think",
-    second_hand=True,
 )
 
 # The template puts a string between single quotes without escaping anything.
@@ -49,6 +48,7 @@ LFM_VALUE = either(
 )
 
 LFM_END = "<|tool_call_end|>"
+# The "json" spelling lets stray text hold any punctuation, to the end of its line.
 ECHO = (Ahead("["), Word("stray", "json"), LFM_END)
 
 lfm2 = Format(

@@ -22,6 +22,7 @@ from toolwire.syntax import (
     Node,
     Raw,
     Repeat,
+    closer_before,
     doubled,
     either,
     envelope,
@@ -59,7 +60,8 @@ def _on_lines(newline: str) -> Node:
 QWEN4_ARGUMENT = ("<parameter=", KEY, either(_on_lines("\n"), Accepted(_on_lines("\r\n"))))
 QWEN4_CALL = (
     ("<tool_call>\n", "<function=", NAME, ">\n"),
-    (Arguments(QWEN4_ARGUMENT), "</function>\n", lost("</tool_call>")),
+    Arguments(QWEN4_ARGUMENT),
+    (closer_before("</function>\n", *WRAPPER), lost("</tool_call>")),
 )
 
 qwen4 = qwen3_coder.variant(

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 
 from toolwire.syntax import Format
+from toolwire.syntax.paths import paths
 
 ENTRY_POINT_GROUP = "toolwire.formats"
 
@@ -71,7 +72,7 @@ def _built_in() -> dict[str, Format]:
 def _published() -> dict[str, Format]:
     from importlib.metadata import entry_points
 
-    formats = {}
+    formats: dict[str, Format] = {}
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         # One package's fault must not take the other formats with it.
         try:
@@ -79,6 +80,7 @@ def _published() -> dict[str, Format]:
                 raise TypeError(f"it is a {type(format).__name__}, not a Format")
             if format.name in _built_in():
                 raise ValueError(f"the name {format.name!r} is taken")
+            paths(format)  # Refuses a faulty description.
         except Exception as error:
             warnings.warn(
                 f"the format {entry.name} = {entry.value} is ignored: {error}", stacklevel=1

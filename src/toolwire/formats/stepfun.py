@@ -5,20 +5,30 @@ Plan.\n</think>\n<｜tool_calls_begin｜>\n<｜tool_call_begin｜>\nfunction<｜
 </steptml:invoke><｜tool_call_end｜>\n<｜tool_calls_end｜>
 """
 
-from toolwire.syntax import Block, Call, Format, doubled, invoke, lost, optional, section
+from toolwire.syntax import (
+    Block,
+    Call,
+    Format,
+    closer_before,
+    doubled,
+    invoke,
+    lost,
+    optional,
+    section,
+)
 
+BEGIN, END = "<｜tool_call_begin｜>\n", "<｜tool_call_end｜>"
+INVOKE, END_INVOKE = invoke("steptml:", layout="")
 CALL = (
-    "<｜tool_call_begin｜>\n",
-    optional("function<｜tool_sep｜>"),
-    invoke("steptml:", layout=""),
-    lost("<｜tool_call_end｜>"),
+    (BEGIN, optional("function<｜tool_sep｜>")),
+    (INVOKE, closer_before(END_INVOKE, END, BEGIN), lost(END)),
 )
 
 step3 = Format(
     "step3",
     calls=section(
         ("<｜tool_calls_begin｜>\n", "\n<｜tool_calls_end｜>"),
-        (Call(CALL), doubled("<｜tool_call_end｜>")),
+        (Call(CALL), doubled(END)),
         between="\n",
     ),
     reasoning=Block("<think>\n", "\n</think>\n"),

@@ -1,4 +1,4 @@
-r"""Thinking Machines' Inkling, from ports of its encoder.
+r"""Thinking Machines' Inkling, from vLLM's port of its encoder.
 
 <|content_thinking|>Plan.<|end_message|><|message_model|>find<|content_invoke_tool_json|>
 {"name":"find","args":{"q":"tea"}}<|end_message|>
@@ -22,12 +22,14 @@ from toolwire.syntax import (
 MESSAGE, INVOKE, END = "<|message_model|>", "<|content_invoke_tool_json|>", "<|end_message|>"
 END_OF_TEXT = either(END, missing(END, Ahead(MESSAGE)), missing(END, Ahead(INVOKE)))
 BODY = envelope(arguments="args", dialect=Dialect(comma=",", colon=":", sorted=True))
+FREE_TEXT = "<|content_invoke_tool_text|>"
+"""Opens a call that has no arguments to parse, so its text is content."""
 
 inkling = Format(
     "inkling",
-    calls=Call((optional(Word("name again")), INVOKE, BODY, lost(END))),
+    calls=(optional(Word("name again")), also(Call((INVOKE, BODY, lost(END))), FREE_TEXT)),
     reasoning=Block("<|content_thinking|>", END_OF_TEXT),
-    content=Block(also("<|content_text|>", "<|content_invoke_tool_text|>"), END_OF_TEXT),
+    content=Block("<|content_text|>", END_OF_TEXT),
     opener=MESSAGE,
     end_of_turn=("<|content_model_end_sampling|>",),
     aliases=("inkling2",),

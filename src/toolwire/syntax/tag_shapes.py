@@ -89,12 +89,19 @@ def pairs(
     The tags may hold another body instead. The renderer prefers a `default_body` to the pairs.
     """
     closer = value_closer(value[1], (key[0], call[1]))
+    # A key with no value leads nowhere, or else the markup after it would be taken for its value.
+    no_value = Accepted((either(*map(Ahead, (key[0], *call))), either()))
+    # The first key cannot lack its opener, because nothing else would end the name.
+    unopened = missing(key[0], Repeat((KEY, key[1], after_key, value[0], Raw(), closer)))
     argument = (
         _on_a_line(key[0]),
         KEY,
         either((key[1], doubled(key[1])), missing(key[1], Ahead(value[0]))),
         after_key,
-        either((_on_a_line(value[0]), Raw(), closer), missing(value[0], (Raw(), value[1]))),
+        either(
+            (_on_a_line(value[0]), Raw(), closer), missing(value[0], (Raw(), value[1])), no_value
+        ),
+        either((), unopened),
     )
     named = (NAME, after_name, also(Arguments(argument, between), json_object()), before_closer)
     body = either(*filter(None, (default_body, named, other_body)))
@@ -102,10 +109,13 @@ def pairs(
     return Call((call[0], doubled(call[0]), body, end)), doubled(call[1])
 
 
-def wrapped(tags: tuple[Node, Node], body: Node, closer: Node, other_body: Node = ()) -> Node:
-    """One call in a wrapper of its own: `body` and `closer`, or else `other_body`."""
+def wrapped(
+    tags: tuple[Node, Node], opener: str, body: Node, closer: Node, other_body: Node = ()
+) -> Node:
+    """One call in a wrapper of its own: `body`, which starts with `opener`, or `other_body`."""
     before, after = tags
-    end = either((closer, doubled(closer), lost(after)), missing(closer, after))
+    next_call = either(_ahead(before), _ahead(opener))
+    end = either((closer, doubled(closer), lost(after)), missing(closer, either(after, next_call)))
     inside = either((body, end), *([(other_body, lost(after))] if other_body else []))
     call = either((before, doubled(before), inside), missing(before, (body, end)))
     return Call(call), doubled(after)
@@ -126,7 +136,9 @@ def function(
         unclosed = (Marker(frame), raw, value_closer("</parameter>", followers, frame))
         value = either(value, missing(">", unclosed))
     body = ("<function=", NAME, ">", layout, Arguments(("<parameter=", KEY, value, layout)))
-    return wrapped(((wrapper[0], layout), wrapper[1]), body, ("</function>", layout), other_body)
+    return wrapped(
+        ((wrapper[0], layout), wrapper[1]), "<function=", body, ("</function>", layout), other_body
+    )
 
 
 def parameters(
@@ -148,18 +160,24 @@ def invoke(prefix: str = "", layout: str = "\n", frame: str = "") -> tuple[Node,
 
 def invoke_section(tags: Tags, prefix: str = "") -> Node:
     body, closer = invoke(prefix)
-    return section(tags, (Call((body, closer_before(closer, tags[1]))), doubled(closer)), "\n")
+    end = closer_before(closer, tags[1], f"<{prefix}invoke name=")
+    return section(tags, (Call((body, end)), doubled(closer)), "\n")
 
 
-def closer_before(closer: str, follower: Node) -> Node:
-    """A call's closer, which may be missing before `follower`."""
-    return either(closer, missing(closer, Ahead(fixed_text(follower).strip())))
+def closer_before(closer: str, *followers: Node) -> Node:
+    """A call's closer, which may be missing before one of `followers`."""
+    return either(closer, *(missing(closer, _ahead(follower)) for follower in followers))
+
+
+def _ahead(node: Node) -> Ahead:
+    return Ahead(fixed_text(node).strip())
 
 
 def flagged_invoke_section(prefix: str, name: str, misspellings: tuple[str, ...] = ()) -> Node:
     """A section of `invoke` calls whose parameters say `string="true"` or `string="false"`."""
     tags = (f"<{prefix}{name}>\n", f"\n</{prefix}{name}>")
-    opener, closer = f"<{prefix}parameter name=", f"\n</{prefix}invoke>"
+    start, closer = f"<{prefix}invoke name=", f"\n</{prefix}invoke>"
+    opener = f"<{prefix}parameter name="
     end = value_closer(f"</{prefix}parameter>", (opener, closer))
     value = either(
         (' string="true">', Raw(STRING)),
@@ -167,7 +185,7 @@ def flagged_invoke_section(prefix: str, name: str, misspellings: tuple[str, ...]
         Accepted((">", Raw())),
     )
     arguments = also(Arguments((attribute(opener, KEY), value, end), "\n"), json_object())
-    body = also((">\n", arguments, closer_before(closer, tags[1])), "/>")
-    call = (Call((attribute(f"<{prefix}invoke name=", NAME), body)), doubled(closer))
+    body = also((">\n", arguments, closer_before(closer, tags[1], start)), "/>")
+    call = (Call((attribute(start, NAME), body)), doubled(closer))
     wrong = tuple((f"<{prefix}{other}>", f"</{prefix}{other}>") for other in misspellings)
     return section(tags, call, "\n", wrong)
