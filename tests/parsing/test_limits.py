@@ -12,9 +12,9 @@ from toolwire.schema.document import MAX_BRANCHES, MAX_COMBINATOR_DEPTH
 
 
 @pytest.mark.parametrize("format", ["glm47", "hermes", "qwen3_coder", "pythonic"])
-@pytest.mark.parametrize("word", ["find", "key"])
+@pytest.mark.parametrize("word", ["find", "label"])
 def test_the_length_of_a_name_or_key(format, word):
-    text = written(format, ("find", {"n": 1, "key": 2}))
+    text = written(format, ("find", {"n": 1, "label": 2}))
     longest = "w" * MAX_WORD
     [(name, arguments)] = calls_of(read(text.replace(word, longest), format))
     assert longest in (name, *arguments)
