@@ -213,6 +213,7 @@ CALLS = cases(
     ("step3p5 qwen4", "null as a string", "<tool_call>\n<function=find>\n<parameter=q>\nnull\n</parameter>\n</function>\n</tool_call>", [("find", {"q": "null"})]),
     ("mimo", "newlines are part of a string", "<tool_call><function=find><parameter=q>\n&amp;\n</parameter></function></tool_call>", [("find", {"q": "\n&amp;\n"})]),
     ("qwen4", "tags in mid-line are data", "<tool_call>\n<function=find>\n<parameter=q>\na</parameter><parameter=n>b\n</parameter>\n</function>\n</tool_call>", [("find", {"q": "a</parameter><parameter=n>b"})]),
+    ("qwen4", "a value that ends with its closer", "<tool_call>\n<function=find>\n<parameter=q>\na</parameter>\n</parameter>\n</function>\n</tool_call>", [("find", {"q": "a</parameter>"})]),
     ("qwen4", "no line for an empty value", "<tool_call>\n<function=find>\n<parameter=q>\n</parameter>\n</function>\n</tool_call>", [("find", {"q": ""})]),
     ("seed_oss", "JSON values", '<seed:tool_call><function=set><parameter=on>true</parameter><parameter=opts>{"k": null}</parameter></function></seed:tool_call>', [("set", {"on": True, "opts": {"k": None}})]),
     (HERMES, "no arguments member", '<tool_call>{"name": "now"}</tool_call>', [NOW]),
@@ -353,6 +354,17 @@ def test_a_call_that_is_left_open_does_not_swallow_the_next(format, closers):
     message = read(text, format, TOOLS)
     assert (calls_of(message), message.content) == ([FIND, FIND], "")
     assert set(kinds_of(message)) == REPAIRED
+
+
+@pytest.mark.parametrize("format", ["apertus", "cohere_command3", "lfm2"])
+def test_text_after_an_array_with_no_closer_is_all_the_content(format):
+    text = written(format, FIND).rpartition("<")[0] + "Done."
+    message = read(text, format, TOOLS)
+    assert (calls_of(message), message.content, kinds_of(message)) == (
+        [FIND],
+        "Done.",
+        ["repaired"],
+    )
 
 
 def test_deepseek_calls_without_their_markers_are_quoted_in_a_note():

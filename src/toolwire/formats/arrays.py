@@ -17,6 +17,7 @@ from toolwire.syntax import (
     array,
     envelope,
     json_body,
+    lost,
     quoted,
     tolerated,
 )
@@ -29,7 +30,7 @@ apertus = Format(
     calls=(
         "<|tools_prefix|>",
         array(("{", quoted("name"), ": ", json_body(), "}")),
-        "<|tools_suffix|>",
+        lost("<|tools_suffix|>"),
     ),
     reasoning=Block("<|inner_prefix|>", "<|inner_suffix|>"),
     assistant="<|assistant_start|>",
@@ -72,7 +73,7 @@ xlam = Format(
     calls=also(
         Unmarked(also(BARE_CALLS, (also("```json", "```"), BARE_CALLS, "```")), after_prose=True),
         ("[TOOL_CALLS]", CALLS),
-        ("<tool_call>", CALLS, "</tool_call>"),
+        ("<tool_call>", CALLS, lost("</tool_call>")),
     ),
     reasoning=THINK,
     end_of_turn=(*CHATML_END, "<|eot_id|>"),

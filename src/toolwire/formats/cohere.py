@@ -12,7 +12,7 @@ CALL = envelope("tool_name", "parameters", id="tool_call_id")
 
 cohere_command3 = Format(
     "cohere_command3",
-    calls=("<|START_ACTION|>", array(CALL, "[\n    ", ",\n    ", "\n]"), "<|END_ACTION|>"),
+    calls=("<|START_ACTION|>", array(CALL, "[\n    ", ",\n    ", "\n]"), lost("<|END_ACTION|>")),
     reasoning=Block("<|START_THINKING|>", "<|END_THINKING|>"),
     content=Block("<|START_RESPONSE|>", lost("<|END_RESPONSE|>")),
     end_of_turn=("<|END_OF_TURN_TOKEN|>",),

@@ -31,6 +31,7 @@ from toolwire.syntax import (
 LLAMA3_END = ("<|eot_id|>", "<|eom_id|>", "<|end_of_text|>")
 JSON_CALLS = Repeat(Call(envelope(arguments="parameters", open_ended=False)), also("; ", ","))
 PYTHON_CALLS = array(python_call())
+WRAPPED_PYTHON_CALLS = ("<|python_start|>", PYTHON_CALLS, lost("<|python_end|>"))
 
 llama3_json = Format(
     "llama3_json",
@@ -43,10 +44,7 @@ llama3_json = Format(
 
 pythonic = Format(
     "pythonic",
-    calls=also(
-        Unmarked(PYTHON_CALLS, after_prose=True),
-        ("<|python_start|>", PYTHON_CALLS, "<|python_end|>"),
-    ),
+    calls=also(Unmarked(PYTHON_CALLS, after_prose=True), WRAPPED_PYTHON_CALLS),
     end_of_turn=(*LLAMA3_END, "<|eot|>", "<|eom|>"),
     models="Llama 3.2 1B and 3B, ToolACE",
     second_hand=True,
@@ -54,10 +52,7 @@ pythonic = Format(
 
 llama4_pythonic = pythonic.variant(
     "llama4_pythonic",
-    calls=either(
-        Unmarked(PYTHON_CALLS, after_prose=True, all_or_none=True),
-        ("<|python_start|>", PYTHON_CALLS, "<|python_end|>"),
-    ),
+    calls=either(Unmarked(PYTHON_CALLS, after_prose=True, all_or_none=True), WRAPPED_PYTHON_CALLS),
     end_of_turn=("<|eot|>", "<|eom|>", "<|end_of_text|>"),
     models="Llama 4 Scout and Maverick",
     signs=("<|header_start|>",),

@@ -25,6 +25,7 @@ from toolwire.syntax import (
     doubled,
     either,
     envelope,
+    lost,
     python_call,
 )
 
@@ -56,7 +57,7 @@ lfm2 = Format(
     calls=(
         "<|tool_call_start|>",
         array(also(python_call(LFM_VALUE), envelope())),
-        LFM_END,
+        lost(LFM_END),
         either(doubled(LFM_END), Repaired(ECHO, "the calls are repeated after their closer")),
     ),
     reasoning=THINK,

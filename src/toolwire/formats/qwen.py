@@ -21,6 +21,7 @@ from toolwire.syntax import (
     Marker,
     Node,
     Raw,
+    Repaired,
     Repeat,
     closer_before,
     doubled,
@@ -49,12 +50,12 @@ qwen3_coder = Format(
 
 
 def _on_lines(newline: str) -> Node:
-    """A value whose closer counts only at the start of a line."""
+    """A value whose closer is data unless it starts or ends a line."""
     closer = Marker(newline + "</parameter>")
     unclosed = either(Ahead(newline + "<parameter="), Ahead(newline + "</function>"))
-    empty = (Ahead(">" + closer.text + newline), ">")
-    opener = either(Marker(">" + newline), Accepted(empty))
-    return opener, VALUE, either(closer, missing(closer, unclosed)), "\n"
+    ends_line = (Ahead("</parameter>" + newline), "</parameter>")
+    unframed = Repaired(ends_line, "a closer is not on its own line")
+    return Marker(">" + newline), VALUE, either(closer, unframed, missing(closer, unclosed)), "\n"
 
 
 QWEN4_ARGUMENT = ("<parameter=", KEY, either(_on_lines("\n"), Accepted(_on_lines("\r\n"))))

@@ -17,6 +17,7 @@ from toolwire.syntax import (
     array,
     either,
     envelope,
+    lost,
     pairs,
     section,
     tolerated,
@@ -74,7 +75,7 @@ hy_v4 = hy_v3.variant(
 
 hunyuan_a13b = Format(
     "hunyuan_a13b",
-    calls=("<tool_calls>", array(envelope()), "</tool_calls>"),
+    calls=("<tool_calls>", array(envelope()), lost("</tool_calls>")),
     reasoning=Block("<think>\n", "\n</think>\n"),
     content=Block(either(("<answer>\n", tolerated("助手：")), Accepted("助手："), ()), always=True),
     ending=either("\n</answer>", ()),
