@@ -198,3 +198,10 @@ def test_a_doubled_closer_is_data_only_where_the_value_can_be_a_string(format, c
     message = read(written(format, FIND).replace(closer, closer * 2), format, TOOLS)
     assert calls_of(message) == [("find", {"q": "tea" + closer, "n": 3})]
     assert kinds_of(message) == ["repaired"]
+
+
+@pytest.mark.parametrize("after", ["", "Done."])
+def test_an_arrays_bracket_is_no_content_when_the_closer_after_it_is_missing(after):
+    text = written("apertus", FIND).removesuffix("<|tools_suffix|>") + after
+    message = read(text, "apertus", TOOLS)
+    assert (calls_of(message), message.content, kinds_of(message)) == ([FIND], after, ["repaired"])

@@ -100,10 +100,17 @@ class Automaton:
         in_call = not gap.closes and any(step.ends_call for step in steps)
         leaves_calls = any(not (step.to.in_calls or step.repairs) for step in steps)
         gap.final = not place.in_calls or (leaves_calls and not in_call)
+        sound = [step for step in steps if not step.repairs]
+        gap.after_calls = bool(sound) and all(self._closes_calls(step) for step in sound)
         gap.home = None
         if gap.final and not isinstance(place.item, Word):
             prose = [step.to for step in slots if isinstance(step.to.item, str)]
             gap.home = self._prose(prose[0]) if prose else self.content
+
+    def _closes_calls(self, step: Step) -> bool:
+        onward = self._steps(step.to)
+        in_call = any(later.ends_call for later in (step, *onward))
+        return step.is_tag and not in_call and any(not later.to.in_calls for later in onward)
 
     def _is_last_closer(self, step: Step) -> bool:
         """Whether the end of the turn can stand in for the step. For punctuation it cannot."""

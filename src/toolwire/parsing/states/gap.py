@@ -17,7 +17,7 @@ _COMMON_LAYOUT = ("", " ", "\n", "\n\n")
 class Gap(State):
     """Skips whitespace, then takes a marker, or else falls into a slot."""
 
-    __slots__ = ("closes", "default", "final", "home", "last_closer", "may_close")
+    __slots__ = ("after_calls", "closes", "default", "final", "home", "last_closer", "may_close")
 
     default: Edge | None
     """Leads to the slot."""
@@ -27,6 +27,8 @@ class Gap(State):
     """The call may go on, but needs no closer."""
     last_closer: str | None
     """The call would be complete but for this marker."""
+    after_calls: bool
+    """Only the closer of the calls is still to come."""
     final: bool
     """The turn may end here."""
     home: Text | None
@@ -39,11 +41,13 @@ class Gap(State):
 
     def enter(self, machine: Machine) -> None:
         machine.state = self
-        if (self.closes or self.home) and machine.doubt is None:
+        if (self.closes or self.home or self.after_calls) and machine.doubt is None:
             if machine.call and not machine.end_call():
                 machine.fail()
             elif self.home:
                 machine.settle(self.home)
+            elif self.after_calls and machine.out is machine.events:
+                machine.forget("marker")
 
     def read(self, machine: Machine, text: str, position: int, end: int) -> int:
         if (reached := machine.stride(text, position, end)) is not None:
