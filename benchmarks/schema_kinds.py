@@ -5,6 +5,8 @@ from tests.real.plugins.families import serve_family
 from tests.real.plugins.schemas import KINDS, is_right
 
 BUILT_IN = {"vllm": VLLM_NAMES, "sglang": SGLANG_NAMES}
+# vLLM's own grammar would keep the model from writing some of the calls; this is about its parser.
+ENVIRONMENT = {"VLLM_ENFORCE_STRICT_TOOL_CALLING": "0"}
 
 
 def main():
@@ -13,7 +15,7 @@ def main():
     for engine, names in BUILT_IN.items():
         for format in ("glm45", "glm47", "qwen3_coder"):
             for name, parsers in [("built-in", names[format]), ("toolwire", None)]:
-                with serve_family(engine, format, parsers=parsers) as client:
+                with serve_family(engine, format, parsers=parsers, env=ENVIRONMENT) as client:
                     wrong = [case for case in cases if not is_right(client, *case)]
                 score = f"{len(cases) - len(wrong)} of {len(cases)}"
                 kinds = ", ".join(dict.fromkeys(kind for kind, _ in wrong))

@@ -1,7 +1,7 @@
 """The CPU that a real API server spends on streaming GLM replies that loop inside a call.
 
 The model is scripted, and writes about 200 tokens a second for each request, in steps of 4.
-toolwire's constraints are off, since its grammar would not let the model loop.
+Grammars that would not let it loop, toolwire's and vLLM's own, are off.
 """
 
 import argparse
@@ -18,13 +18,15 @@ from tests.real.plugins.families import serve_family
 
 FORMAT = "glm47"
 BUILT_IN = {"vllm": VLLM_NAMES[FORMAT], "sglang": SGLANG_NAMES[FORMAT]}
+ENVIRONMENT = {"TOOLWIRE_CONSTRAIN": "0", "VLLM_ENFORCE_STRICT_TOOL_CALLING": "0"}
 
 
 def load(server, text, tokens, count):
     """The share of a core, and the CPU microseconds a token, while `count` requests run."""
+    script = server.script(text, step=4, delay=0.02)
     body = {
         "model": server.model,
-        "messages": [{"role": "user", "content": server.script(text, step=4, delay=0.02).cue}],
+        "messages": [{"role": "user", "content": script.cue}],
         "tools": TOOLS,
         "chat_template_kwargs": {"enable_thinking": False},
         "max_tokens": tokens,
@@ -41,6 +43,8 @@ def load(server, text, tokens, count):
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(request, range(count)))
     cpu, elapsed = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - start
+    if not text.startswith(script.outcome()["written"]):
+        raise RuntimeError("A grammar kept the model from looping.")
     return cpu / elapsed, 1e6 * cpu / (count * tokens)
 
 
@@ -56,8 +60,8 @@ def main():
     print("|---|---|--:|--:|--:|")
     for engine in options.engine:
         for name, parsers in [("built-in", BUILT_IN[engine]), ("toolwire", None)]:
-            context, env = options.tokens + 2048, {"TOOLWIRE_CONSTRAIN": "0"}
-            with serve_family(engine, FORMAT, parsers=parsers, context=context, env=env) as client:
+            setup = {"parsers": parsers, "context": options.tokens + 2048, "env": ENVIRONMENT}
+            with serve_family(engine, FORMAT, **setup) as client:
                 load(client.server, text, tokens=40, count=1)  # the first request imports things
                 for count in options.requests:
                     share, micros = load(client.server, text, options.tokens, count)
