@@ -1,7 +1,7 @@
 """Grammar engines behind one interface, over a small vocabulary that random walks can cover."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 import llguidance
 
@@ -34,14 +34,16 @@ class Vocabulary:
         self.ids = {token: id for id, token in enumerate(self.tokens)}
         self.groups = [{self.ids[word.encode()] for word in group} for group in groups]
         self.end = len(self.tokens)
+        self.end_text = (*resolve(format).end_of_turn, END)[0]
+        self.everything = frozenset(range(self.end + 1))
         longest_first = sorted(self.special, key=len, reverse=True)
         self._split = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})").split
 
     def encode(self, text, special=False):
-        """As bytes, but for the special tokens if there are to be any."""
+        """By characters, but for the special tokens if there are to be any."""
         parts = self._split(text) if special else [text]
-        found = [[self.ids[p.encode()]] if at % 2 else p.encode() for at, p in enumerate(parts)]
-        return [id for ids in found for id in ids]
+        pieces = [p.encode() for at, part in enumerate(parts) for p in ([part] if at % 2 else part)]
+        return [id for p in pieces for id in ([self.ids[p]] if p in self.ids else p)]
 
 
 vocabulary = cache(Vocabulary)
@@ -83,9 +85,10 @@ class Matcher:
         return None
 
 
+@lru_cache(1024)
 def set_bits(mask):
-    bits = bin(int.from_bytes(mask, "little"))[:1:-1]
-    return {match.start() for match in re.finditer("1", bits)}
+    number = int.from_bytes(mask, "little")
+    return frozenset(bit for bit in range(number.bit_length()) if number >> bit & 1)
 
 
 class Llguidance(Matcher):

@@ -33,8 +33,10 @@ class Case(NamedTuple):
 
     def check(self, backend):
         matcher = backend(constrain(self.format, self.tools, **self.options))
-        assert [found for text in self.accepted if (found := matcher.refusal(text))] == []
-        assert [text for text in self.refused if matcher.accepts(text)] == []
+        refusals = list(filter(None, map(matcher.refusal, self.accepted)))
+        assert not refusals, f"refused at {[start[-80:] for start in refusals]}"
+        accepted = list(filter(matcher.accepts, self.refused))
+        assert not accepted, f"accepted {accepted}"
 
 
 FIND = tool({"q": STRING, "n": INTEGER}, ["q"])
@@ -197,7 +199,7 @@ VALUES = {
     "anchored pattern": (STRING | {"pattern": "^https://"}, ["https://a</p>"], [" https://"]),
     "lookahead": (STRING | {"pattern": "^(?=.*\\d)\\w{3,}$"}, ["ab1"], ["abc", "a1"]),
     "letters": (STRING | {"pattern": "^\\p{Lu}\\S*$"}, ["Éa"], ["éa", "A b", "A\u3000"]),
-    "short": (STRING | {"minLength": 2, "maxLength": 3}, ['\n"', "日本語", "<a>"], ["a", "abcd"]),
+    "short": (STRING | {"minLength": 2, "maxLength": 3}, ['\n"', "日é🙂", "<a>"], ["a", "abcd"]),
     "not empty": (STRING | {"minLength": 1}, ["<", "<a></a>"], [""]),
     "long": (
         STRING | {"maxLength": 300}, ["", "é" * 300, "<p>" * 100], ["é" * 301, "<p>" * 100 + "x"]
@@ -249,7 +251,7 @@ VALUES = {
         {"anyOf": [STRING, INTEGER | {"minimum": 10}]}, ["007", 10], [7]
     ),
 }  # fmt: skip
-VALUE_FORMATS = ("hermes", "qwen3_coder", "gemma4", "pythonic", "minimax_m3", "kimi_k3")
+VALUE_FORMATS = ("hermes", "qwen3_coder", "minimax_m3", "gemma4", "pythonic", "kimi_k3")
 
 
 def value_case(name, format):

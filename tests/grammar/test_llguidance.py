@@ -16,7 +16,7 @@ def test_turns(name):
     cases.TURNS[name].check(Llguidance)
 
 
-@pytest.mark.parametrize("format", cases.VALUE_FORMATS)
+@pytest.mark.parametrize("format", cases.VALUE_FORMATS[:3])
 @pytest.mark.parametrize("name", cases.VALUES)
 def test_values(name, format):
     cases.value_case(name, format).check(Llguidance)

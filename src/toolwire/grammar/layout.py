@@ -145,6 +145,8 @@ class Layout:
                 pieces.append(Fixed(node))
             elif isinstance(piece, Loop | CallBody | Pairs):
                 pieces.append(piece)
+            elif isinstance(piece, nodes.Word) and piece.role in ("name", "name again"):
+                pieces.append(WordSlot(piece, ""))  # Its end is plain from the names themselves.
             elif isinstance(piece, nodes.Literal):
                 pieces.append(ValueSlot(self._codec(piece, "")))
             else:

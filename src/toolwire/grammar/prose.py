@@ -65,6 +65,8 @@ def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
     unmarked = [opening for s in first if s.unmarked for opening in _openings(graph, s)]
     language = both(language, complement(seq(_BLANK, alt(*unmarked), ANYTHING)))
     leading = [text.lstrip() for text in _acting(graph, [s for s in first if not s.unmarked])]
+    # xgrammar lets a stop token stand for the text that spells it.
+    leading += () if blank else format.end_of_turn
     leading = [t for t in dict.fromkeys(leading) if t and not any(stop in t for stop in inside)]
     if not leading and blank:
         return Prose(Text(language, inside), inside)

@@ -17,10 +17,11 @@ from tests.grammar.backends import END, Matcher, set_bits
 class Xgrammar(Matcher):
     def __init__(self, constraint):
         super().__init__(constraint)
-        self.compiled = _compiler(self.vocabulary).compile_structural_tag(
-            constraint.structural_tag()
-        )
+        self.compiled = self.compile(constraint)
         self.mask = xgrammar.allocate_token_bitmask(1, self.vocabulary.end + 1)
+
+    def compile(self, constraint):
+        return compiler(self.vocabulary).compile_structural_tag(constraint.structural_tag())
 
     def reset(self):
         self.matcher = xgrammar.GrammarMatcher(self.compiled)
@@ -31,13 +32,14 @@ class Xgrammar(Matcher):
 
     def allowed(self):
         self.matcher.fill_next_token_bitmask(self.mask)
-        size = self.vocabulary.end + 1
-        return {id for id in set_bits(self.mask.numpy().tobytes()) if id < size}
+        return set_bits(self.mask.numpy().tobytes()) & self.vocabulary.everything
 
 
 @cache
-def _compiler(words):
-    info = xgrammar.TokenizerInfo([*words.tokens, END.encode()], stop_token_ids=[words.end])
+def compiler(words):
+    info = xgrammar.TokenizerInfo(
+        [*words.tokens, words.end_text.encode()], stop_token_ids=[words.end]
+    )
     return xgrammar.GrammarCompiler(info, max_threads=1)
 
 

@@ -29,7 +29,7 @@ def split(chars: Chars, quoting: Quoting | None, free: bool) -> tuple[Chars, Nod
         return chars, alt()
     special = _CONTROLS + "\\" + quoting.quote
     plain = chars - Chars.of(special)
-    if free and "a" in chars and "\U0010ffff" in chars:
+    if free and "\U0010ffff" in chars:
         return plain, whole(_PYTHON if quoting.python else _JSON)
     spellings = sorted(escaped(char, quoting)[1:] for char in special if char in chars)
     groups = groupby(sorted(spellings, key=len), lambda spelling: spelling[:-1])

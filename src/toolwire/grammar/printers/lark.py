@@ -186,7 +186,7 @@ class _Printer:
                 yield node[:at], node[at:], bool(cuts or special) or any(map(str.isalnum, node))
             case Atom(body, tail):
                 before, *after = self.split(tail)
-                yield seq(body, before), "".join(after), True
+                yield seq(body, before), "".join(after), bool(tail)
             case Rule():
                 yield from self._heads(node.body, ends)
             case Alt(options):
@@ -194,7 +194,11 @@ class _Printer:
                     yield from self._heads(option, ends)
             case Rep(body, least, most):
                 rest = rep(body, max(least - 1, 0), most and most - 1)
-                yield from self._heads(seq(body, rest), ends)
+                if most is None:
+                    for head, onward, _ in self._heads(body, ends):
+                        yield head, seq(onward, rest), True
+                else:
+                    yield from self._heads(seq(body, rest), ends)
                 if not least:
                     yield "", "", False
             case Seq((first, *others)):
