@@ -80,7 +80,8 @@ class _Writer:
         if message.content or format.content.always:
             block = format.content
             separator = format.separator if message.content and message.calls else ""
-            yield fixed_text(block.opener) + message.content + fixed_text(block.closer) + separator
+            opener = (message.calls and block.before_calls) or fixed_text(block.opener)
+            yield opener + message.content + fixed_text(block.closer) + separator
         yield from self._each_call(format.calls)
 
     def _each_call(self, node: Node) -> Iterator[str]:

@@ -50,3 +50,10 @@ def test_an_example_is_read_without_a_note_and_rendered_again(example):
 
 def test_every_format_of_a_model_has_an_example():
     assert {example["format"] for example in EXAMPLES} == set(toolwire.format_names()) - {"json"}
+
+
+@pytest.mark.parametrize("format", ["openai", "muse"])
+def test_text_before_calls_is_written_as_commentary(format):
+    call = toolwire.Call("", "f", "{}")
+    assert "commentary<|message|>Hi" in toolwire.render(toolwire.Message("", "Hi", [call]), format)
+    assert "commentary" not in toolwire.render(toolwire.Message("", "Hi"), format)

@@ -17,7 +17,7 @@ from tests.replay import calls_of, read, tool
 from toolwire import syntax
 from toolwire.cli import main
 from toolwire.formats import resolve
-from toolwire.syntax import KEY, NAME, Arguments, Block, Call, Format, Raw, either, json_body
+from toolwire.syntax import KEY, NAME, Arguments, Block, Call, Format, Raw, Word, either, json_body
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "own_format.py"
@@ -161,3 +161,18 @@ def call(opener, separator="|"):
 def test_an_ambiguous_description_is_refused_with_the_markers_that_clash(marker, parts):
     with pytest.raises(ValueError, match=f"mine is ambiguous.*{marker}.*{marker}"):
         toolwire.Parser(Format("mine", **parts))
+
+
+@pytest.mark.parametrize(
+    ("calls", "cause"),
+    [
+        (Call(("<c>", NAME, Arguments((KEY, "=", Raw(), ";")), "</c>")), "no marker parts it from"),
+        (Call(("<c>", either((NAME, "|"), (KEY, ":")), "</c>")), "tells two slots apart"),
+        (Call(("<c>", NAME, Arguments(("<v>", Raw(), "</v>")), "</c>")), "a value has no key"),
+        ((call("<c>"), "<v>", Raw(), "</v>"), "outside its Call"),
+        (Call(("<c>", Word("nmae"), "|", NAME, "</c>")), "'nmae' is no role"),
+    ],
+)
+def test_a_description_that_cannot_be_read_is_refused(calls, cause):
+    with pytest.raises(ValueError, match=cause):
+        toolwire.Parser(Format("mine", calls=calls))

@@ -57,7 +57,10 @@ openai = Format(
     "openai",
     calls=Call((CALL_HEADER, json_body())),
     reasoning=Block((ANALYSIS, TEXT_START)),
-    content=Block(either((either(FINAL, COMMENTARY), TEXT_START), Accepted(MESSAGE))),
+    content=Block(
+        either((either(FINAL, COMMENTARY), TEXT_START), Accepted(MESSAGE)),
+        before_calls=COMMENTARY + MESSAGE,
+    ),
     aside=Block((RECIPIENT, HEADER, MESSAGE)),
     opener=(optional(START), tolerated(Repeat(("<|channel|>", HEADER)))),
     closer=either(

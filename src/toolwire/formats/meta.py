@@ -64,6 +64,7 @@ INVOKE = (
     parameters("atem:", ("</atem:invoke>",)),
     closer_before("</atem:invoke>\n", "</atem:function_calls>", "<atem:invoke name="),
 )
+COMMENTARY = " to=commentary<|message|>"
 SELF, USER = " to=self<|message|>", " to=user<|message|>"
 
 muse_glimmer = Format(
@@ -86,7 +87,7 @@ muse_glimmer = Format(
 muse = muse_glimmer.variant(
     "muse",
     reasoning=Block(also(SELF, "<|message|>")),
-    content=Block(either(USER, " to=commentary<|message|>")),
+    content=Block(either(USER, COMMENTARY), before_calls=COMMENTARY),
     aside=Block(" to=developer<|message|>"),
     aliases=("musespark",),
     models="Muse Spark",

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
-from toolwire.syntax.nodes import Ahead, Elements, Literal, Marker, Raw, Word
+from toolwire.syntax.nodes import Ahead, Elements, Marker, Raw, Role, Value, Word
 
 if TYPE_CHECKING:
     from toolwire.syntax.paths import Paths, Place
@@ -18,9 +18,30 @@ def check(graph: Paths) -> None:
     roles = {place.item.role for place in graph.places if isinstance(place.item, Word)}
     if roles.isdisjoint(("name", "named id")):
         raise ValueError(f"format {name}: its Call holds no name")
+    if unknown := roles.difference(get_args(Role)):
+        raise ValueError(f"format {name}: {unknown.pop()!r} is no role of a Word")
     for place in (graph.start, *graph.places):
         for problem in _problems(graph, place):
             raise ValueError(f"format {name} is ambiguous after {_shown(place)}: {problem}")
+    for problem in _misplaced_values(graph):
+        raise ValueError(f"format {name}: {problem}")
+
+
+def _misplaced_values(graph: Paths) -> Iterator[str]:
+    # Each place, with whether a call is open there and whether a key waits for its value.
+    reached = [(graph.start, False, False)]
+    seen = set(reached)
+    for place, in_call, has_key in reached:
+        for step in graph.steps(place):
+            item, inside = step.to.item, step.begins_call or (in_call and not step.ends_call)
+            if isinstance(item, Value) and not inside:
+                yield "a value stands outside its Call"
+            if isinstance(item, Raw) and not has_key:
+                yield "a value has no key before it"
+            keyed = has_key or (isinstance(item, Word) and item.role == "key")
+            if (state := (step.to, inside, keyed and not isinstance(item, Value))) not in seen:
+                seen.add(state)
+                reached.append(state)
 
 
 def _problems(graph: Paths, place: Place) -> Iterator[str]:
@@ -32,8 +53,11 @@ def _problems(graph: Paths, place: Place) -> Iterator[str]:
         if step.spelling and first.setdefault(step.spelling, step.to) is not step.to:
             one, other = (_with_next(graph, to) for to in (first[step.spelling], step.to))
             yield f"{one} clashes with {other}"
-    if len({step.to for step in sound if isinstance(step.to.item, Raw | Literal)}) > 1:
-        yield "no marker tells two values apart"
+    slots = {step.to for step in sound if _is_read(step.to)}
+    if len(slots) > 1:
+        yield "no marker tells two slots apart"
+    if slots and isinstance(place.item, Word | Raw) and _is_read(place):
+        yield f"no marker parts it from {_shown(slots.pop())}"
     if isinstance(place.item, Word | Raw | Elements) and not any(step.spelling for step in steps):
         yield "no marker ends it"
 
@@ -43,6 +67,13 @@ def _problems(graph: Paths, place: Place) -> Iterator[str]:
             markers = tuple(item.text for item in following if isinstance(item, Marker))
             if not ahead.text.lstrip().startswith(markers):  # It would end the slot for ever.
                 yield f"no marker reads {ahead.text!r}, which is ahead"
+
+
+def _is_read(place: Place) -> bool:
+    """Whether it is a slot whose text goes into the call."""
+    if isinstance(place.item, Word):
+        return place.item.role in ("name", "named id", "id", "key")
+    return isinstance(place.item, Value)
 
 
 def _with_next(graph: Paths, place: Place) -> str:

@@ -169,6 +169,8 @@ class Block(_Node, frozen=True):
     closer: Node = ()
     always: bool = False
     """It is written even when it is empty."""
+    before_calls: str = ""
+    """The way to write `opener` when calls follow, if that is not its first."""
 
 
 Value: TypeAlias = Raw | Literal | Elements | Packed
