@@ -21,10 +21,11 @@ BUILT_IN = {
     "hermes": "qwen_3",
     "kimi_k2": "kimi",
 }
-WORDS = (
-    "query path limit offset owner repo branch title body labels state sort order page size "
-    "name kind status start end user team project content message target source mode tags"
-).split()
+WORDS = [
+    "query", "path", "limit", "offset", "owner", "repo", "branch", "title", "body", "labels",
+    "state", "sort", "order", "page", "size", "name", "kind", "status", "start", "end", "user",
+    "team", "project", "content", "message", "target", "source", "mode", "tags",
+]  # fmt: skip
 PROSE = "I looked at the failing test, and the cause is a missing check in the parser. " * 4
 CODE = 'def area(shape):\n    if shape.sides < 3:\n        raise ValueError("too few")\n' * 12
 
@@ -69,6 +70,11 @@ def workload(count, longest=None):
     return [definition for definition, _ in made], toolwire.Message(content=PROSE, calls=calls)
 
 
+def renew(tools):
+    """Makes them tools that toolwire does not remember."""
+    tools[0]["function"]["parameters"]["description"] = str(time.perf_counter_ns())
+
+
 def timed(action, runs):
     """The least CPU time of some runs in milliseconds, and the result."""
     times = []
@@ -103,7 +109,8 @@ def compare(format, tokenizer, info, count, longest, runs):
     }
     rows = {}
     for name, build in builders.items():
-        building, tag = timed(build, 20)
+        building, tag = timed(lambda build=build: renew(tools) or build(), 50)
+        rebuilding, _ = timed(build, 20)
         compiling, compiled = timed(
             lambda tag=tag: xgrammar.GrammarCompiler(info, max_threads=1).compile_structural_tag(
                 json.dumps(tag)
@@ -111,7 +118,8 @@ def compare(format, tokenizer, info, count, longest, runs):
             runs,
         )
         masks = replay(compiled, ids, info.vocab_size, runs)
-        rows[name] = building, compiling, statistics.median(masks), max(masks), sum(masks) / 1e3
+        spread = statistics.median(masks), max(masks), sum(masks) / 1e3
+        rows[name] = building, rebuilding, compiling, *spread
     rows["ratio"] = [ours / theirs for ours, theirs in zip(*rows.values(), strict=True)]
     case = f"{format}, {count} tools" + f", maxLength {longest}" * bool(longest)
     for name, row in rows.items():
@@ -126,7 +134,7 @@ def main():
     options = parser.parse_args()
 
     print("CPU time on one thread, with a fresh compiler. A ratio below 1 favours toolwire.")
-    columns = ("build ms", "compile ms", "median µs", "worst µs", "masks ms")
+    columns = ("build ms", "again ms", "compile ms", "median µs", "worst µs", "masks ms")
     print(" " * 52 + "".join(f"{column:>12}" for column in columns))
     granite = AutoTokenizer.from_pretrained(PIECES_FROM)
     for format in options.format:

@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections import Counter
-from os.path import commonprefix
+from itertools import takewhile
 
 import jsonschema
 import torch
@@ -142,7 +142,8 @@ def sample(loaded, tools, questions, choices):
 
     # The prompts begin alike, so that part is computed once and the padding follows it.
     encoded = tokenizer(prompts, add_special_tokens=False).input_ids
-    shared = commonprefix(encoded)
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*encoded, strict=False))
+    shared = [column[0] for column in columns]
     with torch.no_grad():
         cache = model(torch.tensor([shared]), logits_to_keep=1).past_key_values
     cache.batch_repeat_interleave(len(rows))

@@ -59,19 +59,41 @@ def ones(keys):
 
 TURNS = {
     "auto": Case(
-        "glm47", BOTH, {},
-        ["", "Hi <b>.", CALL, "Sure." + CALL + PING, CALL + "And:" + PING + "Done.", "<tool_call",
-         "A </tool_call> and a <think> are quoted."],
-        [glm(name="other"), glm(("n", 1)), "<tool_call>", CALL + "</tool_call>", "<think>x</think>",
-         "\n</think>"],
+        "glm47",
+        BOTH,
+        {},
+        [
+            "",
+            "Hi <b>.",
+            CALL,
+            "Sure." + CALL + PING,
+            CALL + "And:" + PING + "Done.",
+            "<tool_call",
+            "A </tool_call> and a <think> are quoted.",
+        ],
+        [
+            glm(name="other"),
+            glm(("n", 1)),
+            "<tool_call>",
+            CALL + "</tool_call>",
+            "<think>x</think>",
+            "\n</think>",
+        ],
     ),
     "none": Case("glm47", BOTH, {"tool_choice": "none"}, ["Hi."], [CALL, "Sure." + PING]),
     "required": Case(
-        "glm47", BOTH, FORCED, [CALL, PING + CALL, "\n\n" + CALL], ["", "Hi.", "Hi" + CALL, CALL + "."]
+        "glm47",
+        BOTH,
+        FORCED,
+        [CALL, PING + CALL, "\n\n" + CALL],
+        ["", "Hi.", "Hi" + CALL, CALL + "."],
     ),
     "named": Case(
-        "glm47", BOTH, {"tool_choice": {"type": "function", "function": {"name": "ping"}}},
-        [PING], [CALL, PING + PING, ""],
+        "glm47",
+        BOTH,
+        {"tool_choice": {"type": "function", "function": {"name": "ping"}}},
+        [PING],
+        [CALL, PING + PING, ""],
     ),
     "allowed tools": Case(
         "glm47", BOTH, {"tool_choice": only("ping", mode="auto")}, ["Hi.", PING + PING], [CALL]
@@ -81,12 +103,16 @@ TURNS = {
     ),
     "not parallel": Case("glm47", BOTH, {"parallel": False}, ["Hi.", "So:" + CALL], [CALL + PING]),
     "not parallel, in a section": Case(
-        "kimi_k2", BOTH, {"parallel": False},
+        "kimi_k2",
+        BOTH,
+        {"parallel": False},
         [written("kimi_k2", {"q": "a"})],
         [written("kimi_k2", {"q": "a"}, {"q": "b"}), written("kimi_k2", {"q": "a"}) * 2],
     ),
     "open reasoning": Case(
-        "glm47", BOTH, {"reasoning_open": True},
+        "glm47",
+        BOTH,
+        {"reasoning_open": True},
         ["Plan.</think>" + CALL, "Try " + glm(name="draft") + "</think>Hi.", "</think>Hi."],
         ["Plan.", CALL, glm(name="draft") + "</think>", "a</think></think>b"],
     ),
@@ -94,32 +120,53 @@ TURNS = {
         "glm47", BOTH, FORCED | {"prompt": "<|assistant|><think>"}, ["Plan.</think>" + CALL], [CALL]
     ),
     "a model that opens reasoning": Case(
-        "glm45", BOTH, {"prompt": "<|assistant|>"},
+        "glm45",
+        BOTH,
+        {"prompt": "<|assistant|>"},
         ["\n<think>Plan.</think>\nHi.", "Hi.", "<b>Hi.", "<think></think>\n" + PING],
         ["<think>Plan.", "<think>Plan.</think>" + glm(name="other")],
     ),
     "an answer beside tools": Case(
-        "glm47", BOTH, {"response_format": ANSWER},
+        "glm47",
+        BOTH,
+        {"response_format": ANSWER},
         ['{"a": "x"}', '\n\n{"a":"<b>"}', CALL],
         ["Hi.", '{"a": 1}', '{"a": "x"}' + CALL, '{"a": "<tool_call>"}'],
     ),
     "an answer beside unmarked calls": Case(
-        "llama3_json", [FIND], {"response_format": tool({"note": STRING}, ["note"])["parameters"]},
-        ['{"note": "x"}', written("llama3_json", {"q": "tea"})], ['{"note": 1}'],
+        "llama3_json",
+        [FIND],
+        {"response_format": tool({"note": STRING}, ["note"])["parameters"]},
+        ['{"note": "x"}', written("llama3_json", {"q": "tea"})],
+        ['{"note": 1}'],
     ),
     "an answer in messages": Case(
-        "openai", [], {"response_format": {"type": "json_object"}, "prompt": "<|start|>assistant"},
-        ["<|channel|>analysis<|message|>Plan.<|end|><|start|>assistant"
-         '<|channel|>final<|message|>{"k": [1]}'],
+        "openai",
+        [],
+        {"response_format": {"type": "json_object"}, "prompt": "<|start|>assistant"},
+        [
+            "<|channel|>analysis<|message|>Plan.<|end|><|start|>assistant"
+            '<|channel|>final<|message|>{"k": [1]}'
+        ],
         ["<|channel|>final<|message|>Hi."],
     ),
     "prose that starts as JSON does": Case(
-        "llama3_json", [FIND], {},
-        ['{"answer": 42}', "{x}", '{"nam', 'As in {"name": "find"}', written("llama3_json", {"q": "a"})],
+        "llama3_json",
+        [FIND],
+        {},
+        [
+            '{"answer": 42}',
+            "{x}",
+            '{"nam',
+            'As in {"name": "find"}',
+            written("llama3_json", {"q": "a"}),
+        ],
         ['{"name": "other", "parameters": {}}', ' {"parameters": {}, "name": "find"}'],
     ),
     "prose that starts as a list does": Case(
-        "pythonic", [FIND], {},
+        "pythonic",
+        [FIND],
+        {},
         ["[1, 2]", "[a link](there)", "See [1].", '[find(q="tea")]', "[find(q='tea')]"],
         ["[find(n=1)]", "So [find(n=1)]"],
     ),
@@ -133,17 +180,30 @@ TURNS = {
         "kimi_k3", [FIND], {}, [written("kimi_k3", content="<b>")], []
     ),
     "a tool whose name starts like a recipient": Case(
-        "muse_glimmer", [tool({}, name="user_info")], {},
-        [written("muse_glimmer", {}, name="user_info", content="auto=1")], [],
+        "muse_glimmer",
+        [tool({}, name="user_info")],
+        {},
+        [written("muse_glimmer", {}, name="user_info", content="auto=1")],
+        [],
     ),
     "bounded layout": Case(
-        "hermes", [FIND], FORCED,
+        "hermes",
+        [FIND],
+        FORCED,
         ['<tool_call>{"name":"find","arguments":{"q":"a","n":1}}</tool_call>'],
-        [written("hermes", {"q": "a"}).replace(old, new)
-         for old, new in [('"q": ', '"q":' + " " * 9), ("\n", "\n" * 9), ('"a"', '"a", "n": ' + "1" * 99)]],
+        [
+            written("hermes", {"q": "a"}).replace(old, new)
+            for old, new in [
+                ('"q": ', '"q":' + " " * 9),
+                ("\n", "\n" * 9),
+                ('"a"', '"a", "n": ' + "1" * 99),
+            ]
+        ],
     ),
     "markers in values": Case(
-        "glm47", [tool({"q": STRING, "l": {"type": "array", "items": STRING}})], FORCED,
+        "glm47",
+        [tool({"q": STRING, "l": {"type": "array", "items": STRING}})],
+        FORCED,
         [glm(("q", "</arg_value")), glm(("l", '["<\\/arg_value>", "</article>"]'))],
         [glm(("q", "a</tool_call>")), glm(("q", "a<arg_key>")), glm(("l", '["</arg_value>"]'))],
     ),
@@ -151,44 +211,66 @@ TURNS = {
         "lfm2", [FIND], FORCED, [written("lfm2", {"q": "it's the dogs' food", "n": 1})], []
     ),
     "every order of keys": Case(
-        "glm47", [tool(dict.fromkeys("abcd", INTEGER), "ac")], FORCED,
-        [ones(keys) for keys in [*permutations("abcd"), "ca"]], [ones("abd"), ones("aca"), ones("acbb")],
+        "glm47",
+        [tool(dict.fromkeys("abcd", INTEGER), "ac")],
+        FORCED,
+        [ones(keys) for keys in [*permutations("abcd"), "ca"]],
+        [ones("abd"), ones("aca"), ones("acbb")],
     ),
     "ten keys": Case(
-        "glm47", [tool(dict.fromkeys("abcdefghij", INTEGER), "aj", strict=False)], FORCED,
-        [ones("jihgfedcba")], [ones("ajii"), ones("abc")],
+        "glm47",
+        [tool(dict.fromkeys("abcdefghij", INTEGER), "aj", strict=False)],
+        FORCED,
+        [ones("jihgfedcba")],
+        [ones("ajii"), ones("abc")],
     ),
     "many keys, strict": Case(
-        "glm47", [tool(LETTERS, "ct"), *(tool({}, name=f"t{n}") for n in range(40))], FORCED,
-        [ones(LETTERS), ones("tkpc")], [ones("tcss"), ones("abc")],
+        "glm47",
+        [tool(LETTERS, "ct"), *(tool({}, name=f"t{n}") for n in range(40))],
+        FORCED,
+        [ones(LETTERS), ones("tkpc")],
+        [ones("tcss"), ones("abc")],
     ),
     "many keys, not strict": Case(
-        "glm47", [tool(LETTERS, "ct", strict=False), *(tool({}, name=f"t{n}") for n in range(40))],
-        FORCED, [ones(reversed(LETTERS))], [ones("ct" + "s" * 20), ones("abc")],
+        "glm47",
+        [tool(LETTERS, "ct", strict=False), *(tool({}, name=f"t{n}") for n in range(40))],
+        FORCED,
+        [ones(reversed(LETTERS))],
+        [ones("ct" + "s" * 20), ones("abc")],
     ),
     "more keys than a parameter has bits": Case(
-        "glm47", [tool({f"k{n}": INTEGER for n in range(70)}, ["k69"])], FORCED,
-        [ones(["k69", "k2", "k40"])], [ones(["k69", "k40", "k40"]), ones(["k1"])],
+        "glm47",
+        [tool({f"k{n}": INTEGER for n in range(70)}, ["k69"])],
+        FORCED,
+        [ones(["k69", "k2", "k40"])],
+        [ones(["k69", "k40", "k40"]), ones(["k1"])],
     ),
     "a template that sorts": Case(
-        "gemma4", [tool({"o": tool(dict(reversed(LETTERS.items())))["parameters"]})], FORCED,
-        [written("gemma4", {"o": dict.fromkeys(LETTERS, 1)})], [],
+        "gemma4",
+        [tool({"o": tool(dict(reversed(LETTERS.items())))["parameters"]})],
+        FORCED,
+        [written("gemma4", {"o": dict.fromkeys(LETTERS, 1)})],
+        [],
     ),
     "undeclared keys": Case(
-        "glm47", [tool({"id": STRING}, additionalProperties=INTEGER)], FORCED,
+        "glm47",
+        [tool({"id": STRING}, additionalProperties=INTEGER)],
+        FORCED,
         [glm(("x-id", 1), ("id", "a"), ("i", 2), ("id2", 3), ("New York", 4))],
         [glm(("x", "a")), glm(("id", "a"), ("id", 1)), glm(("id", "a"), ("id ", 1))],
     ),
     "no schema": Case("glm47", [{"name": "find"}], FORCED, [glm()], [glm(("q", "a"))]),
     **{
         f"the user's text stays literal in {format}": Case(
-            format, [tool({ODD: {"enum": [ODD, "x.y"]}}, [ODD], name="a.b+")], FORCED,
+            format,
+            [tool({ODD: {"enum": [ODD, "x.y"]}}, [ODD], name="a.b+")],
+            FORCED,
             [written(format, {ODD: value}, name="a.b+") for value in (ODD, "x.y")],
             [written(format, {ODD: "xzy"}, name="a.b+"), written(format, {ODD: ODD}, name="azbb")],
         )
         for format in ("hermes", "glm47", "kimi_k3")
     },
-}  # fmt: skip
+}
 
 NODE = {"type": "object", "properties": {"next": {"$ref": "#/properties/v"}, "n": INTEGER}}
 PAIR = {"type": "object", "properties": {"a": INTEGER, "b": INTEGER}}
@@ -202,55 +284,89 @@ VALUES = {
     "short": (STRING | {"minLength": 2, "maxLength": 3}, ['\n"', "日é🙂", "<a>"], ["a", "abcd"]),
     "not empty": (STRING | {"minLength": 1}, ["<", "<a></a>"], [""]),
     "long": (
-        STRING | {"maxLength": 300}, ["", "é" * 300, "<p>" * 100], ["é" * 301, "<p>" * 100 + "x"]
+        STRING | {"maxLength": 300},
+        ["", "é" * 300, "<p>" * 100],
+        ["é" * 301, "<p>" * 100 + "x"],
     ),
     "long with a pattern": (
-        STRING | {"pattern": "^[a-z]+$", "maxLength": 64}, ["a" * 64], ["a" * 65, "A"]
+        STRING | {"pattern": "^[a-z]+$", "maxLength": 64},
+        ["a" * 64],
+        ["a" * 65, "A"],
     ),
     "date": (
-        STRING | {"format": "date"}, ["2024-02-29", "2000-02-29"], ["2023-02-29", "1900-02-29", "2024-04-31"]
+        STRING | {"format": "date"},
+        ["2024-02-29", "2000-02-29"],
+        ["2023-02-29", "1900-02-29", "2024-04-31"],
     ),
-    "uri": (STRING | {"format": "uri", "maxLength": 2083}, ["https://a.b/%20?c#d"], ["a b", "x:%2"]),
+    "uri": (
+        STRING | {"format": "uri", "maxLength": 2083},
+        ["https://a.b/%20?c#d"],
+        ["a b", "x:%2"],
+    ),
     "integers": (INTEGER | {"minimum": -5, "exclusiveMaximum": 120}, [-5, 0, 119], [-6, 120, 1.5]),
     "numbers": (
-        {"type": "number", "exclusiveMinimum": 0, "maximum": 2.5}, [1e-09, 0.1 + 0.2, 2, 2.5], [0, 2.51, -1]
+        {"type": "number", "exclusiveMinimum": 0, "maximum": 2.5},
+        [1e-09, 0.1 + 0.2, 2, 2.5],
+        [0, 2.51, -1],
     ),
     "draft 4 bounds": (INTEGER | {"minimum": 1, "exclusiveMinimum": True}, [2], [1]),
-    "enum and bounds": ({"enum": [1, 5, "ab", "c"], "minimum": 2, "minLength": 2}, [5, "ab"], [1, "c"]),
+    "enum and bounds": (
+        {"enum": [1, 5, "ab", "c"], "minimum": 2, "minLength": 2},
+        [5, "ab"],
+        [1, "c"],
+    ),
     "nullable": (INTEGER | {"nullable": True}, [3], ["x"]),
     "tuple": (
         {"type": "array", "prefixItems": [INTEGER, STRING], "items": False, "minItems": 1},
-        [[1], [1, "a"]], [[], ["a"], [1, "a", 2]],
+        [[1], [1, "a"]],
+        [[], ["a"], [1, "a", 2]],
     ),
     "many items": (
         {"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 210},
-        [[1] * 2, [1] * 101, [1] * 210], [[1], [1] * 211],
+        [[1] * 2, [1] * 101, [1] * 210],
+        [[1], [1] * 211],
     ),
     "nested order": (PAIR | {"required": ["a"]}, [{"b": 1, "a": 2}], [{"b": 1}, {"a": 1, "c": 1}]),
     "recursion": (NODE, [{"next": {"next": {"n": 1}}}], [{"next": {"next": {"n": "x"}}}]),
     "recursion without an end": (
-        PAIR | {"properties": {"a": INTEGER, "b": {"$ref": "#/$defs/endless"}}}, [{"a": 1}], [{"b": {}}]
+        PAIR | {"properties": {"a": INTEGER, "b": {"$ref": "#/$defs/endless"}}},
+        [{"a": 1}],
+        [{"b": {}}],
     ),
     "allOf": ({"allOf": [INTEGER, {"minimum": 3}, {"maximum": 4}]}, [3, 4], [2, 5]),
     "oneOf of ranges": (INTEGER | {"oneOf": [{"minimum": 3}, {"maximum": 5}]}, [2, 6], [3, 5]),
     "oneOf of keys": (
         PAIR | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
-        [{"a": 1}, {"b": 1}], [{"a": 1, "b": 1}, {}],
+        [{"a": 1}, {"b": 1}],
+        [{"a": 1, "b": 1}, {}],
     ),
     "not": (STRING | {"not": {"enum": ["root"]}}, ["roo", "roots"], ["root"]),
     "if": (
-        PAIR | {"if": {"properties": {"a": {"const": 1}}, "required": ["a"]}, "then": {"required": ["b"]}},
-        [{"a": 2}, {"a": 1, "b": 1}], [{"a": 1}],
+        PAIR
+        | {
+            "if": {"properties": {"a": {"const": 1}}, "required": ["a"]},
+            "then": {"required": ["b"]},
+        },
+        [{"a": 2}, {"a": 1, "b": 1}],
+        [{"a": 1}],
     ),
     "dependentRequired": (PAIR | {"dependentRequired": {"a": ["b"]}}, [{"b": 1}], [{"a": 1}]),
-    "counted keys": (PAIR | {"minProperties": 1, "maxProperties": 1}, [{"b": 1}], [{}, {"a": 1, "b": 1}]),
+    "counted keys": (
+        PAIR | {"minProperties": 1, "maxProperties": 1},
+        [{"b": 1}],
+        [{}, {"a": 1, "b": 1}],
+    ),
     "one or many": (
-        {"anyOf": [STRING, {"type": "array", "items": INTEGER}]}, ["[INFO] x", [1]], [["a"]]
+        {"anyOf": [STRING, {"type": "array", "items": INTEGER}]},
+        ["[INFO] x", [1]],
+        [["a"]],
     ),
     "a string or a bounded number": (
-        {"anyOf": [STRING, INTEGER | {"minimum": 10}]}, ["007", 10], [7]
+        {"anyOf": [STRING, INTEGER | {"minimum": 10}]},
+        ["007", 10],
+        [7],
     ),
-}  # fmt: skip
+}
 VALUE_FORMATS = ("hermes", "qwen3_coder", "minimax_m3", "gemma4", "pythonic", "kimi_k3")
 
 

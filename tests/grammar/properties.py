@@ -50,7 +50,7 @@ def _gives_way_to_soundness(format, tool, arguments):
     """The calls that docs/constraints.md says a strict tool's grammar loses."""
     slots = {type(place.item) for place in paths(format).places}
     text = json.dumps(arguments, ensure_ascii=False)
-    if Elements in slots and any(f'"{key}":' in text for key in generate.EXTRA_KEYS + ("k",)):
+    if Elements in slots and any(f'"{key}":' in text for key in (*generate.EXTRA_KEYS, "k")):
         return True
     unions = any(keyword in json.dumps(tool.schema) for keyword in ("anyOf", "oneOf"))
     return bool(slots & {Raw, Elements}) and unions and ("0000000" in text or "e+23" in text)

@@ -35,6 +35,7 @@ _MOST_FOR_ONE = 4096
 
 _JSON = Quoting('"')
 _COUNT = rep(DIGIT, 1, 6)
+_ID = whole(r"[\w.:-]{1,64}")
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
@@ -96,7 +97,7 @@ class Calls:
                 if isinstance(piece, Fixed):
                     parts.append(piece.node)
                 elif isinstance(piece, WordSlot):
-                    parts.append(atom(self._word(piece.word, tool.name), piece.tail))
+                    parts.append(self._word(piece, tool.name))
                 elif isinstance(piece, Pairs):
                     parts.append(self._all_arguments(piece, tool))
                 elif isinstance(piece, CallBody):
@@ -107,18 +108,19 @@ class Calls:
             options.append(seq(*parts))
         return alt(*options)
 
-    def _word(self, word: Word, name: str) -> Node:
+    def _word(self, slot: WordSlot, name: str) -> Node:
+        word, tail = slot
         if word.role in ("name", "name again"):
-            return _spelled(name, word)
-        if word.role in ("id", "named id"):
-            ids = self.format.ids
+            return atom(_spelled(name, word), tail)
+        ids = self.format.ids
+        if word.role == "named id" or (word.role == "id" and ids.strict):
             random = whole(f"[A-Za-z0-9]{{{ids.random_length}}}")
-            fields = {"name": _spelled(name, word), "index": _COUNT, "random": random, None: ""}
-            if ids.strict or word.role == "named id":
-                parts = Formatter().parse(ids.form)
-                return seq(*[seq(text, fields[field]) for text, field, _, _ in parts])
-            return whole(r"[\w.:-]{1,64}")
-        return _COUNT if word.role == "number" else ""
+            fields = {"name": _spelled(name, word), "index": _COUNT, "random": random}
+            parts = Formatter().parse(ids.form)
+            return seq(
+                *[seq(text, atom(fields[key]) if key else "") for text, key, _, _ in parts], tail
+            )
+        return atom({"id": _ID, "number": _COUNT}.get(word.role, ""), tail)
 
     def _all_arguments(self, pairs: Pairs, tool: Builder) -> Node:
         if (tool, pairs) not in self._arguments:
@@ -154,12 +156,15 @@ def _pair(
         parts: list[Node] = []
         for piece in pieces:
             if type(piece) is Fixed:
-                parts.append(piece.node)
+                part = piece.node
             elif type(piece) is WordSlot:
-                parts.append(_key(key, piece, tool.strict))
+                part = _key(key, piece, tool.strict)
             elif type(piece) is ValueSlot:
-                parts.append(_value(piece.codec, tool, shape, union, key, schema))
-        if NOTHING not in parts:
+                part = _value(piece.codec, tool, shape, union, key, schema)
+            if part is NOTHING:
+                break
+            parts.append(part)
+        else:
             options.append(Seq(tuple(parts)))
     return alt(*options)
 

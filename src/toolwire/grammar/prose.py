@@ -9,6 +9,7 @@ from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.tree import (
     ANYTHING,
     SPACE,
+    TELLING,
     Chars,
     Node,
     Prose,
@@ -53,7 +54,7 @@ def content_stops(format: Format) -> tuple[str, ...]:
 
 
 @cache
-def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
+def content(format: Format, *, blank: bool) -> Prose:
     """The text of the answer. Unless `blank`, it is more than whitespace."""
     graph = paths(format)
     inside = content_stops(format)
@@ -61,7 +62,7 @@ def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
     language = without(*[opening for step in drafts for opening in _openings(graph, step)])
 
     # More counts as a marker where no text has come yet.
-    first = [step for place in _entrances(graph, after_calls) for step in graph.steps(place)]
+    first = [step for place in _entrances(graph) for step in graph.steps(place)]
     unmarked = [opening for s in first if s.unmarked for opening in _openings(graph, s)]
     language = both(language, complement(seq(_BLANK, alt(*unmarked), ANYTHING)))
     leading = [text.lstrip() for text in _acting(graph, [s for s in first if not s.unmarked])]
@@ -76,7 +77,9 @@ def content(format: Format, *, blank: bool, after_calls: bool = False) -> Prose:
     other = seq(_BLANK, ~(SPACE | Chars.of(initials)), ANYTHING)
     options: list[Node] = [Text(both(language, alt(other, _BLANK) if blank else other), inside)]
     for initial in (initial for initial in initials if initial not in leading):
-        more = shortest_stops([*inside, *(text for text in leading if text[0] == initial)])
+        more = shortest_stops(
+            stop[:TELLING] for stop in (*inside, *leading) if stop in inside or stop[0] == initial
+        )
         options.append(Text(both(language, seq(_BLANK, initial, ANYTHING)), more))
     return Prose(alt(*options), (*inside, *leading))
 
@@ -91,7 +94,7 @@ def has_unmarked_calls(format: Format) -> bool:
     return any(step.unmarked for step in graph.steps(graph.start))
 
 
-def _entrances(graph: Paths, after_calls: bool) -> list[Place]:
+def _entrances(graph: Paths) -> list[Place]:
     """The places after which the answer's text can begin."""
     if graph.format.opener:
         return []
@@ -99,7 +102,9 @@ def _entrances(graph: Paths, after_calls: bool) -> list[Place]:
     def enters(step: Step) -> bool:
         return step.to is graph.prose["content"] and not (step.repairs or step.last_repairs)
 
-    places = [place for place in (graph.start, *graph.places) if place.in_calls == after_calls]
+    places = [graph.start, *graph.places]
+    if has_unmarked_calls(graph.format):
+        places = [place for place in places if not place.in_calls]  # No prose follows those.
     return [p for p in places if p.item not in graph.prose and any(map(enters, graph.steps(p)))]
 
 

@@ -171,6 +171,8 @@ ANY = ~Chars(())
 ANYTHING = Rep(ANY, 0, None)
 DIGIT = Chars.of("0123456789")
 SPACE = Chars.of(" \t\r\n")
+TELLING = 12
+"""Characters of a marker that no other text holds. Each that is watched for costs compile time."""
 
 
 def seq(*parts: Node) -> Node:

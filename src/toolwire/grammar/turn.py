@@ -84,9 +84,8 @@ class Turn:
             return alt(text, only_calls, seq(before, self._calls(later)))
         if not (self.many and self.calls.tools and (blocks := _separable(self.format))):
             return alt(text, seq(before, self._calls(later)))
-        between = prose.content(self.format, blank=True, after_calls=True)
         block = rule(self.calls.spell(blocks, many=True))
-        return alt(text, seq(before, block, rep(seq(between, block)), between))
+        return alt(text, seq(before, block, rep(seq(before, block)), before))
 
     def _calls(self, description: nodes.Node | None) -> Node:
         if description is None or not self.calls.tools:

@@ -26,7 +26,8 @@ class JsonSchema(Xgrammar):
     def compile(self, constraint):
         kind, schema = constraint.for_xgrammar()
         assert kind == "json_schema"
-        return compiler(self.vocabulary).compile_json_schema(json.dumps(schema), any_whitespace=False)
+        text = json.dumps(schema)
+        return compiler(self.vocabulary).compile_json_schema(text, any_whitespace=False)
 
 matcher, rng = JsonSchema(constrain("glm47", BOTH, tool_choice="required")), random.Random(0)
 texts = filter(None, (matcher.walk(rng) for _ in range(30)))

@@ -90,9 +90,8 @@ class Printer:
             return " ".join([known(part) or self.node(part) for part in node.parts])
         if type(node) is Atom:
             text = quoted(node.body) if type(node.body) is str else self._word(node.body)
-            if node.tail:
-                text += " " + (known(node.tail) or self.node(node.tail))
-        elif type(node) is str:
+            return f"{text} {known(node.tail) or self.node(node.tail)}" if node.tail else text
+        if type(node) is str:
             text = self.fixed(node)
         elif type(node) is Chars:
             text = character_class(node)

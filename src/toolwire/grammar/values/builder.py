@@ -105,6 +105,7 @@ class Builder:
         plainly = view is schema or not codec.typed_by_schema
         key = plainly and meaning(schema.subschemas)
         if key and (node := self.shared.get((key, codec))) is not None:
+            self._culprit = (self._culprit or schema) if node is NOTHING else None
             return node
         if (node := self._known.get((schema, view, codec))) is not None:
             self._recursive |= node in self._open and bool(schema.subschemas)
@@ -127,8 +128,8 @@ class Builder:
             node = self._known[schema, view, codec] = NOTHING
         else:
             self._culprit = None
-            if key and len(self.unenforced) == skipped:
-                self.shared[key, codec] = node
+        if key and len(self.unenforced) == skipped:
+            self.shared[key, codec] = node
         return node
 
     def complete(self, build: Callable[[], Node], notation: str) -> Node:

@@ -100,7 +100,9 @@ def members(
             required |= 1 << at
         declared.append(member)
 
-    extra = builder.rule(alt(*_undeclared(builder, shape, pair, keys, names)))
+    extra: Node = NOTHING
+    if original(shape).open_ended or (not usual and any(shape.keyword("unevaluatedProperties"))):
+        extra = builder.rule(alt(*_undeclared(builder, shape, pair, keys, names)))
     least, most = (0, None) if usual else _counts(builder, shape, "Properties")
     if extra is not NOTHING and least > required.bit_count() + 1:
         builder.skip_all(shape, "minProperties")  # An undeclared key can repeat.
@@ -118,8 +120,6 @@ def _undeclared(
     builder: Builder, shape: Branch, pair: Pair, keys: list[str], names: Node
 ) -> Iterator[Node]:
     """A member for each pattern of keys, and one for the keys that match none."""
-    if not (original(shape).open_ended or any(shape.keyword("unevaluatedProperties"))):
-        return
     patterns = keywords.key_patterns(shape)
     invited = not patterns or shape.keyword("additionalProperties") or not keys
     for chosen in [[pattern] for pattern in patterns] + [[]] * bool(invited):

@@ -10,6 +10,7 @@ from toolwire.grammar.languages.quoting import escaped
 from toolwire.grammar.tree import (
     ANYTHING,
     NOTHING,
+    TELLING,
     Node,
     Quoting,
     Text,
@@ -17,6 +18,7 @@ from toolwire.grammar.tree import (
     atom,
     maybe,
     seq,
+    shortest_stops,
     words,
 )
 from toolwire.grammar.values import containers, keys, keywords, scalars
@@ -37,7 +39,7 @@ class Literals:
     ) -> None:
         self.dialect = dialect
         self.types = ALL_TYPES if types is None else types
-        self.stops = stops
+        self.stops = shortest_stops(stop[:TELLING] for stop in stops)
         """What would end the text around the literal, even inside one of its strings."""
         self.followers = followers and followers + ",]}"
         self.inner: Literals = self if types is None else Literals(dialect, None, stops, followers)

@@ -64,6 +64,9 @@ class Shapes:
         self._distinct: dict[int, bool] = {}
 
     def of(self, schema: Schema) -> list[Branch]:
+        match schema.branches:
+            case [only] if len(only.parts) == 1 and CONDITIONS.isdisjoint(only.parts[0]):
+                return [only]
         if (shapes := self._known.get(schema)) is None:
             shapes = self._known[schema] = [s for b in schema.branches for s in self._refine(b, 0)]
         return shapes
