@@ -1,6 +1,7 @@
 """The engines' other endpoints and request options, through the plugins."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import openai
@@ -9,7 +10,7 @@ import requests
 
 from tests.real.plugins.client import Answer
 from tests.real.plugins.families import serve_family
-from tests.real.plugins.schemas import KINDS, SELECT, WRITE
+from tests.real.plugins.schemas import INTEGER, KINDS, SELECT, STRING, WRITE, record
 from tests.real.rigs import ENGINES
 
 [CALL] = KINDS["oneOf"][1]
@@ -27,6 +28,10 @@ def script(client):
     """The model tries a tool that is not offered, so the call shows the constraint too."""
     good = client.text(CALL, reasoning="Let me see.", content="Here goes.")
     return client.server.script(good.replace("select", "choose"), good)
+
+
+def messages_of(client):
+    return anthropic.Anthropic(base_url=client.server.url, api_key="-", max_retries=0).messages
 
 
 def only_on(engine):
@@ -67,7 +72,7 @@ def test_responses_leaves_out_a_cut_call(client, stream):
 
 @pytest.mark.parametrize("stream", [True, False])
 def test_messages(client, script, stream):
-    messages = anthropic.Anthropic(base_url=client.server.url, api_key="-", max_retries=0).messages
+    messages = messages_of(client)
     fields = {
         "model": client.server.model,
         "max_tokens": 500,
@@ -105,6 +110,31 @@ def test_a_held_call_gives_signs_of_life(client):
     assert answer == Answer(calls=[call], finish="tool_calls")
     sent = next(position for position, chunk in enumerate(answer.chunks) if chunk.tool_calls)
     assert sent > 1  # more came first than the chunk with the role
+
+
+def test_a_sign_of_life_does_not_split_a_call_on_the_other_endpoints(client):
+    """The long string starts the call streaming, then the array is held for some seconds."""
+    schema = record(text=STRING, rows={"type": "array", "items": INTEGER})
+    arguments = {"text": "word " * 220, "rows": list(range(100))}
+    cue = client.server.script(
+        "</think>" + client.text(("save", arguments)), step=16, delay=0.22
+    ).cue
+    model = client.server.model
+
+    def responses():
+        tools = [{"type": "function", "name": "save", "parameters": schema}]
+        *_, last = client.openai.responses.create(model=model, input=cue, tools=tools, stream=True)
+        return [json.loads(item.arguments) for item in last.response.output]
+
+    def messages():
+        fields = {"tools": [{"name": "save", "input_schema": schema}], "max_tokens": 1000}
+        turns = [{"role": "user", "content": cue}]
+        with messages_of(client).stream(model=model, messages=turns, **fields) as events:
+            return [block.input for block in events.get_final_message().content]
+
+    with ThreadPoolExecutor() as pool:
+        results = [pool.submit(responses), pool.submit(messages)]
+    assert [result.result() for result in results] == [[arguments]] * 2
 
 
 def test_notes_reach_the_log_without_the_text(client):
