@@ -91,6 +91,13 @@ def test_keywords_that_no_grammar_holds_are_listed():
     ]
 
 
+def test_a_union_that_raw_text_cannot_tell_apart_is_listed():
+    branches = [{"properties": {"v": STRING | {"minLength": 3}}}, {"properties": {"v": INTEGER}}]
+    tools = [tool({}, anyOf=branches)]
+    assert constrain("glm47", tools).unenforced == [Unenforced("find", "#", "anyOf")]
+    assert constrain("hermes", tools).unenforced == []
+
+
 def test_a_large_tool_list_is_within_the_limits():
     zones = {"oneOf": [{"const": f"zone/{n}", "title": str(n)} for n in range(600)]}
     actions = [tool({"do": {"const": n}, "n": INTEGER}, ["do"])["parameters"] for n in range(300)]

@@ -131,8 +131,8 @@ class Calls:
     def _union(self, pairs: Pairs, tool: Builder) -> Node:
         listed = [shape for shape in tool.shapes(tool.root) if "object" in shape.types]
         shapes = [shape for found in listed for shape in containers.objects(tool, found)]
-        if len(shapes) > 1 and pairs.typed_by_schema:
-            note_confusion(tool, shapes)
+        if len(tool.root.branches) > 1 and pairs.typed_by_schema:
+            note_confusion(tool, tool.root)
         options = []
         for shape in shapes:
             inside = containers.members(

@@ -151,9 +151,8 @@ class Branch:
     @_lazy
     def properties(self) -> dict[str, tuple[object, ...]]:
         """The declared keys in order, each with the subschemas that declare it."""
-        first, *others = self.keyword("properties", dict) or [{}]
-        declared: dict[str, tuple[object, ...]] = {key: (first[key],) for key in first}
-        for properties in others:
+        declared: dict[str, tuple[object, ...]] = {}
+        for properties in self.keyword("properties", dict):
             for key, subschema in properties.items():
                 declared[key] = (*declared.get(key, ()), subschema)
         return declared

@@ -46,13 +46,7 @@ class _Gbnf(Printer):
         block = isqrt(longest) if longest > max(texts.MAX_UNROLLED, len(states)) else longest + 1
         reach = _reach(states, block if block <= longest else 0)
         distance = _distances(states)
-        context = (
-            text.language,
-            self.context(text),
-            len(states),
-            min(block, longest),
-            block > longest,
-        )
+        context = text.language, self.context(text), len(states)
         unwritten: list[tuple[str, _Stretch]] = []
 
         def possible(stretch: _Stretch) -> bool:
@@ -62,7 +56,8 @@ class _Gbnf(Printer):
             return end in reach[length][start]
 
         def name(stretch: _Stretch) -> str:
-            found, new = self.name((stretch, context if stretch.length >= block else context[:3]))
+            # Texts that differ only in length share the rules that do not depend on the block.
+            found, new = self.name((stretch, context, block if stretch.length >= block else None))
             if new:
                 unwritten.append((found, stretch))
             return found

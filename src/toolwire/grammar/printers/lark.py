@@ -125,13 +125,10 @@ class _Printer:
         parts = []
         for at, part in enumerate(self.split(text)):
             if at % 2:
-                parts.append(self._special(part))
+                parts.append(self.references[part])
             elif part:
                 parts.append(f"\0{self.fixed.setdefault(part, len(self.fixed))}\0")
         return " ".join(parts)
-
-    def _special(self, token: str) -> str:
-        return self.references[token]
 
     def _terminal(self, body: str) -> str:
         return self.terminals.setdefault(body, f"T{len(self.terminals)}")

@@ -44,7 +44,7 @@ class NestedElements:
                 pair = partial(self._pair, builder, seen)
                 inside = containers.members(builder, shape, pair, "", fewest=1)
                 options.append(seq(inside, self.tail))
-        note_confusion(builder, shapes)
+        note_confusion(builder, view)
         return alt(*options)
 
     def strings(self, builder: Builder, listed: list[str]) -> Node:

@@ -162,8 +162,11 @@ def _opening(kind: frozenset[str], shapes: list[Branch]) -> Node:
     """How a container starts. Two characters decide, for llguidance looks no further."""
     if kind == OBJECT:
         return whole(r"""\{[\s"'}]""")
-    firsts = [keywords.item(shape, 0) for shape in shapes if "array" in shape.types]
-    wordy = any(first.types & {"boolean", "null"} for first in firsts)
+    arrays = [shape for shape in shapes if "array" in shape.types]
+    firsts = {t for shape in arrays if shape.values is None for t in keywords.item(shape, 0).types}
+    listed = [value for shape in arrays for value in (shape.values or {}).values()]
+    firsts |= {json_type(value[0]) for value in listed if value and isinstance(value, list)}
+    wordy = firsts & {"boolean", "null"}
     return seq("[", alt(whole(r"""[\s"'\d\[\]{(+.-]"""), Chars.of("tfnTFN") if wordy else _WORDS))
 
 
@@ -177,11 +180,9 @@ def member_view(shape: Branch, key: Node) -> Schema | None:
     return original(shape).member(key if isinstance(key, str) else "\0")
 
 
-def note_confusion(builder: Builder, shapes: list[Branch]) -> None:
+def note_confusion(builder: Builder, view: Schema | None) -> None:
     """Lists a union in which the parser may type text by another branch than the grammar took."""
-    branches = [
-        branch for branch in dict.fromkeys(map(original, shapes)) if branch.types & CONTAINER
-    ]
+    branches = [branch for branch in view.branches if branch.types & CONTAINER] if view else []
     if builder.strict and len(branches) <= _MAX_COMPARED:
         for one, other in permutations(branches, 2):
             if _confusable(one, other):
