@@ -144,6 +144,8 @@ def test_the_prompt_says_where_the_reply_starts(format, prompt, is_open):
         ("Sure.", "stop", "", "Sure."),
         ("Still thinking", "length", "Still thinking", ""),
         ("Sure." + written("glm47", ("find", {"q": "</think>"})), "stop", "", "Sure."),
+        ("<tool_call>now</tool_call></think>No.", "stop", "<tool_call>now</tool_call>", "No."),
+        ("Plan.<tool_call>now</tool_call></think>", "stop", "Plan.", ""),
         ("<tool_call>now</tool_call>?</think>No.", "stop", "<tool_call>now</tool_call>?", "No."),
     ],
 )
@@ -154,3 +156,23 @@ def test_a_whole_text_shows_where_it_starts(text, finish, reasoning, content):
 
 def test_a_parser_assumes_the_default_of_the_template():
     assert stream(["Text."], "glm47").reasoning == stream(["Text."], "glm45").content == "Text."
+
+
+@pytest.mark.parametrize("format", ["xlam", "json", "pythonic", "llama4_pythonic", "llama3_json"])
+@pytest.mark.parametrize("answer", ["[]", "[ ]", "{}", "[,]"])
+def test_an_empty_list_is_an_answer(format, answer):
+    message = read(answer, format, TOOLS)
+    assert (message.content, message.notes) == (answer, [])
+
+
+@pytest.mark.parametrize(
+    "format", [name for name in toolwire.format_names() if resolve(name).reasoning]
+)
+def test_a_closer_in_an_argument_does_not_make_the_text_reasoning(format):
+    call = ("find", {"q": f"a {boundaries(format).reasoning_closers[0]} b"})
+    assert calls_of(toolwire.parse(written(format, call), format, TOOLS)) == [call]
+
+
+def test_nor_does_one_in_a_call_without_its_opener():
+    unwrapped = written("qwen3_coder", ("find", {"q": "</think>"})).removeprefix("<tool_call>")
+    assert toolwire.parse(unwrapped, "qwen3_coder", iter(TOOLS)).calls

@@ -7,7 +7,8 @@ from contextlib import suppress
 from json.encoder import encode_basestring
 from typing import Any, NoReturn
 
-from msgspec.json import encode
+from msgspec import DecodeError, Raw
+from msgspec.json import Decoder, encode
 
 MAX_DEPTH = 256
 """Nesting of one value. Deeper JSON would overflow the stack of the client that loads it."""
@@ -45,6 +46,9 @@ load = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=_re
 _scan: Callable[[str, int], tuple[Any, int]] = json.JSONDecoder(
     parse_int=len, parse_float=len, parse_constant=_refuse
 ).scan_once  # type: ignore[attr-defined]
+
+# Many times as fast as `members`, but it refuses lone surrogates.
+_decode_members = Decoder(dict[str, Raw]).decode
 
 
 def value_end(text: str, start: int) -> int | None:
@@ -98,5 +102,8 @@ def _skip_separators(text: str, position: int) -> int:
 
 def without_repeats(text: str) -> str:
     """A JSON object with each key once. The last value wins, as in `json.loads`."""
-    last = dict(members(text))
+    try:
+        last = {key: str(value, "utf-8") for key, value in _decode_members(text).items()}
+    except (DecodeError, UnicodeEncodeError):
+        last = dict(members(text))
     return "{" + ", ".join(f"{quote(key)}: {value}" for key, value in last.items()) + "}"

@@ -1,6 +1,7 @@
 """Raw text to events: a description is compiled to states, which one machine runs."""
 
-from toolwire.parsing.parser import Parser, parse
+from toolwire.parsing.parser import Parser
 from toolwire.parsing.start import Boundaries, boundaries, starts_in_reasoning
+from toolwire.parsing.whole import parse
 
 __all__ = ["Boundaries", "Parser", "boundaries", "parse", "starts_in_reasoning"]

@@ -7,8 +7,10 @@ from typing import Any, Literal, NamedTuple
 from toolwire.events import Content, Finish, Reasoning
 from toolwire.formats import resolve
 from toolwire.message import Message
-from toolwire.parsing.parser import Parser, opens_in_reasoning
+from toolwire.parsing.parser import Parser
+from toolwire.parsing.whole import opens_in_reasoning
 from toolwire.syntax import Format
+from toolwire.tools import Tools
 
 Meaning = Literal["reasoning", "content", "call", "marker", "dropped"]
 
@@ -42,7 +44,8 @@ def explain(
 ) -> tuple[Message, list[Span]]:
     """The message, and spans that join to `text`. Layout counts as "marker"."""
     if reasoning_open is None:
-        reasoning_open = opens_in_reasoning(text, resolve(format), finish)
+        tools = None if tools is None else Tools.of(tools)
+        reasoning_open = opens_in_reasoning(text, resolve(format), tools, finish)
     tracer = _Tracer(format, tools, reasoning_open=reasoning_open)
     spans = tracer.spans = []
     message = Message.from_events([*tracer.feed(text), *tracer.finish(finish)])

@@ -1,4 +1,4 @@
-"""The parser that users hold, and `parse`, which is one `feed` and a `finish`."""
+"""The parser that users hold: the machine behind its shortcuts for a stream."""
 
 import re
 from collections.abc import Iterable
@@ -8,12 +8,11 @@ from typing import Any
 from toolwire.codecs.literal import JSON_STRING
 from toolwire.events import Arguments, Event, Finish
 from toolwire.formats import resolve
-from toolwire.message import Message
 from toolwire.parsing.automaton import automaton
 from toolwire.parsing.ending import conclude
 from toolwire.parsing.machine import Machine
 from toolwire.parsing.offer import Offer
-from toolwire.parsing.start import first_boundary, starts_in_reasoning
+from toolwire.parsing.start import starts_in_reasoning
 from toolwire.parsing.states import Lane, State
 from toolwire.syntax import Format
 
@@ -108,35 +107,3 @@ class Parser(Machine):
         conclude(self, stopped=reason == "stop")
         self.state, self.lane, self.held, self.call = _FINISHED, Lane.CLOSED, "", None
         return self.events
-
-
-def parse(
-    text: str,
-    format: str | Format,
-    tools: Iterable[Any] | None = None,
-    *,
-    prompt: str | None = None,
-    reasoning_open: bool | None = None,
-    finish: Finish = "stop",
-) -> Message:
-    """Reads a whole reply. Without `prompt` or `reasoning_open`, the text shows how it starts."""
-    if not isinstance(text, str):
-        raise TypeError(f"the text must be a str, not {type(text).__name__}")
-    if prompt is None and reasoning_open is None:
-        reasoning_open = opens_in_reasoning(text, resolve(format), finish)
-    parser = Parser(format, tools, prompt=prompt, reasoning_open=reasoning_open)
-    return Message.from_events([*parser.feed(text), *parser.finish(finish)])
-
-
-def opens_in_reasoning(text: str, format: Format, finish: Finish) -> bool:
-    """Whether a whole reply reads as if its prompt had opened the reasoning block."""
-    if format.reasoning is None or format.opener:
-        return False
-    first = first_boundary(format, text)
-    if first == "call" and automaton(format).reasoning_closers.search(text):
-        # The closer may end a block with a draft in it, or be part of an argument.
-        content = parse(text, format, reasoning_open=False, finish=finish).content
-        return first_boundary(format, content) in ("closer", "call") and bool(
-            automaton(format).reasoning_closers.search(content)
-        )
-    return first == "closer" or (first is None and finish == "length" and format.reasoning_open)

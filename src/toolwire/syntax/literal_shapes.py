@@ -22,6 +22,7 @@ from toolwire.syntax.nodes import (
 )
 from toolwire.syntax.tolerance import also, doubled, lost, missing, tolerated
 
+_LAST_COMMA = "a comma is followed by nothing"
 _PYTHON = "Python literals stand for JSON"
 
 
@@ -31,7 +32,7 @@ def quoted(role: Role) -> Node:
 
 
 def _or_nothing_before(closer: str, item: Node) -> Node:
-    return either(item, Repaired(Ahead(closer), "a comma is followed by nothing"))
+    return either(item, Repaired(Ahead(closer), _LAST_COMMA))
 
 
 def json_object(dialect: Dialect = JSON) -> Node:
@@ -89,7 +90,9 @@ def enclosed(opener: Node, body: Node, closer: Node) -> Node:
 
 
 def array(call: Node, opener: str = "[", between: str = ", ", closer: str = "]") -> Node:
-    return opener, Repeat(_or_nothing_before(closer.strip(), Call(call)), lost(between)), closer
+    after_comma = either(*("," + space + closer.strip() for space in ("", " ", "\n")))
+    end = either(closer, Repaired(after_comma, _LAST_COMMA))
+    return opener, Repeat(Call(call), lost(between)), end
 
 
 def python_call(value: Node = Literal(PYTHON)) -> Node:
