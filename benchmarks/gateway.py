@@ -21,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import aiohttp
@@ -64,15 +65,14 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         command = [*map(str, command), "--port", str(self.port)]
-        self._process = subprocess.Popen(
-            command, stdout=log, stderr=log, env=os.environ | ENVIRONMENT
-        )
-        stack.callback(self._process.kill)
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | ENVIRONMENT)
+        stack.callback(process.kill)
+        self._pid = process.pid
         for _ in range(1800):
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
                     return
-            if self._process.poll() is not None:
+            if process.poll() is not None:
                 break
             time.sleep(0.1)
         log.seek(0)
@@ -85,7 +85,7 @@ class Server:
         return sum(process.memory_info().rss for process in self._family()) / 2**20
 
     def _family(self):
-        process = psutil.Process(self._process.pid)
+        process = psutil.Process(self._pid)
         return [process, *process.children(recursive=True)]
 
 
@@ -185,21 +185,23 @@ def load(args):
     async def run(gateway):
         end = time.monotonic() + args.seconds
         async with client() as session:
-            users = (user(session, gateway, number, end) for number in range(STREAMS))
-            return (await asyncio.gather(asyncio.to_thread(watch, gateway, args.seconds), *users))[
-                0
-            ]
+            await asyncio.gather(*(user(session, gateway, n, end) for n in range(STREAMS)))
 
     with contextlib.ExitStack() as stack:
         _, gateway = start(stack, pieces)
+        # In a thread, the probe would also time its own wait for the clients' interpreter lock.
+        watcher = stack.enter_context(ProcessPoolExecutor(1))
         cpu, began = gateway.cpu(), time.monotonic()
-        waits, memory = uvloop.run(run(gateway))
+        psutil.cpu_percent()
+        watched = watcher.submit(watch, gateway, args.seconds)
+        uvloop.run(run(gateway))
+        waits, memory = watched.result()
         busy = (gateway.cpu() - cpu) / (time.monotonic() - began)
     print(f"{STREAMS} streams of {TOKENS_A_SECOND} tokens a second, {LOOPING} of them looping")
     print(f"replies: {endings['tool_calls']} complete, {endings['length']} loops stopped")
     rates = length / statistics.median(durations), length / max(durations)
     print("tokens a second in a stream: {:.1f} median, {:.1f} slowest".format(*rates))
-    print(f"CPU: {busy:.0%} of a core")
+    print(f"CPU: {busy:.0%} of a core; the whole machine was {psutil.cpu_percent():.0f}% busy")
     cuts = statistics.quantiles(waits, n=100)
     print(f"/health: {cuts[49]:.1f} ms median, {cuts[98]:.1f} ms p99, {max(waits):.1f} ms worst")
     tenths = [memory[(len(memory) - 1) * tenth // 10] for tenth in range(1, 11)]

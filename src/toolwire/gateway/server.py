@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import multiprocessing
 import os
@@ -73,6 +74,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
+        gc.freeze()  # Or each full collection would pause every stream to walk the modules.
         stopping = _on_signal()
         site = web.SockSite(runner, listener, backlog=2048)
         await site.start()
