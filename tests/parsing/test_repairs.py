@@ -1,11 +1,15 @@
 """Damage with one reading is repaired. Other damage comes back as content."""
 
+import contextlib
+import json
+import random
+
 import msgspec
 import pytest
 
 import toolwire
 from tests.replay import calls_of, kinds_of, read, tool
-from tests.samples import TOOLS, written
+from tests.samples import NOISE, TOOLS, written
 
 FIND = ("find", {"q": "tea", "n": 3})
 
@@ -125,6 +129,18 @@ def test_an_unreadable_call_is_content_with_a_note(format, text):
     message = read(text, format, TOOLS)
     assert (message.calls, message.content) == ([], text)
     assert "malformed" in kinds_of(message)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_long_json_reads_the_same_in_long_chunks_whatever_is_done_to_it(seed):
+    rng = random.Random(seed)
+    rows = [{"id": -n * 1.5, "tags": ["a\n", None, []], "on": True, "in": {}} for n in range(9)]
+    text = json.dumps({"q": [*rows, [1, 2], "x", 1e-9]}, indent=rng.choice([None, 1]))
+    at = rng.randrange(len(text))
+    text = text[:at] + rng.choice(["", *NOISE]) + text[at + rng.randint(0, 1) :]
+    message = read(hermes(text), "hermes", TOOLS)
+    with contextlib.suppress(json.JSONDecodeError):
+        assert [("find", json.loads(text))] == calls_of(message)
 
 
 def test_calls_after_an_unreadable_one_stand():

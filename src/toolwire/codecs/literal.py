@@ -6,6 +6,7 @@ Valid JSON passes through unchanged.
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, encodable, quote
@@ -37,6 +38,17 @@ _LOOSE_NUMBER = re.compile(
     r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9_]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]++)?"
 )
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
+
+
+@cache
+def _flat_entries(keyed: bool) -> Callable[[str, int, int], re.Match[str]]:
+    """A shortcut for long chunks: further entries that are whole JSON, at most one level deep."""
+    space, string = r"[ \t\r\n]*+", f'"{JSON_STRING}"'
+    scalar = rf"(?:{string}|(?:{NUMBER.pattern}|true|false|null)(?=[,\]}} \t\r\n]))"
+    key, comma = f"{string}{space}:{space}", f"{space},{space}"
+    array = rf"\[{space}(?:{scalar}(?:{comma}{scalar})*+)?{space}\]"
+    members = rf"\{{{space}(?:{key}{scalar}(?:{comma}{key}{scalar})*+)?{space}\}}"
+    return _run(f"(?:{comma}{key * keyed}(?:{scalar}|{array}|{members}))*+")
 
 
 class LiteralReader:
@@ -90,6 +102,12 @@ class LiteralReader:
                 if self.closers:
                     (self.comma or out).append(char)
             elif char == "," and expect == SEPARATOR:
+                if end - position > 32 and self.json_quote and len(self.closers) < MAX_DEPTH:
+                    reached = _flat_entries(self.closers[-1] == "}")(text, position, end).end()
+                    if reached > position:
+                        out.append(text[position:reached])
+                        position = reached
+                        continue
                 self.comma = [","]
                 self.expect = KEY if self.closers[-1] == "}" else VALUE
             elif char == ":" and expect == COLON:
