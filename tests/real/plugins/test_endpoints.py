@@ -112,10 +112,11 @@ def test_a_held_call_gives_signs_of_life(client):
     assert sent > 1  # more came first than the chunk with the role
 
 
-def test_a_sign_of_life_does_not_split_a_call_on_the_other_endpoints(client):
-    """The long string starts the call streaming, then the array is held for some seconds."""
+@pytest.mark.parametrize("words", [1, 220])
+def test_a_sign_of_life_leaves_no_trace_on_the_other_endpoints(client, words):
+    """The array is held for some seconds. A long string before it starts the call streaming."""
     schema = record(text=STRING, rows={"type": "array", "items": INTEGER})
-    arguments = {"text": "word " * 220, "rows": list(range(100))}
+    arguments = {"text": "word " * words, "rows": list(range(100))}
     cue = client.server.script(
         "</think>" + client.text(("save", arguments)), step=16, delay=0.22
     ).cue

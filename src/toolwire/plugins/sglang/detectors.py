@@ -18,7 +18,7 @@ from toolwire.events import Content, Event, Finish, Reasoning
 from toolwire.plugins.deployment import Deployment, deployment_for
 from toolwire.plugins.terms import Terms
 from toolwire.tools import Tools
-from toolwire.wire import CallDelta, Piece, Relay
+from toolwire.wire import CallDelta, Piece, Pulse, Relay
 
 
 class Turn:
@@ -28,6 +28,7 @@ class Turn:
         self.terms, self.prompt = terms, prompt
         self.inline = inline
         """The client asked for reasoning to stay in the content."""
+        self.takes_pulses = True
         self.finish: Finish = "stop"
         """How the choice that is being read ended. Set just before its last text is read."""
 
@@ -136,7 +137,7 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
         for piece in relay.feed(events):
             if type(piece) is Reasoning:
                 reasoning += piece.text
-            else:
+            elif type(piece) is not Pulse or self.turn.takes_pulses:
                 rest.append(piece)
         if not self.stream_reasoning:
             self._withheld.append(reasoning)

@@ -85,7 +85,9 @@ async def _make_request(
 ) -> Any:
     """The Responses API renders a chat request that it then throws away."""
     made = await make(serving, request, *args, **options)
-    setattr(request, _TURN, getattr(made[-1], _TURN, None))
+    if turn := getattr(made[-1], _TURN, None):
+        turn.takes_pulses = False  # one would open an empty message
+        setattr(request, _TURN, turn)
     return made
 
 
