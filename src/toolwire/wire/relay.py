@@ -4,7 +4,6 @@ A client cannot be told to forget a call, so a call is held back until it is com
 to wait for. One that is dropped while held was never seen, and takes up no index.
 """
 
-import secrets
 from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
 from typing import Literal
@@ -23,8 +22,10 @@ from toolwire.events import (
     Note,
     Reasoning,
 )
+from toolwire.syntax import Ids
 
 DEFAULT_HOLD = 1024
+_DEFAULT_IDS = Ids()
 
 
 class CallDelta(Struct, frozen=True, gc=False):
@@ -50,10 +51,6 @@ def parse_hold(text: str) -> int | None:
     if not text.isdecimal():
         raise ValueError(f"hold must be a number of characters or 'unlimited', not {text!r}")
     return int(text)
-
-
-def _random_id(name: str, index: int) -> str:
-    return f"call_{secrets.token_hex(12)}"
 
 
 class Relay:
@@ -88,7 +85,7 @@ class Relay:
         tool_choice: object = "auto",
         parallel: bool = True,
         used_ids: Iterable[str] = (),
-        new_id: Callable[[str, int], str] = _random_id,
+        new_id: Callable[[str, int], str] = _DEFAULT_IDS.new,
         on_note: Callable[[Note], object] | None = None,
         pulse_seconds: float = 3.0,
     ) -> None:
