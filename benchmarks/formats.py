@@ -4,13 +4,12 @@ python -m benchmarks.formats
 """
 
 import json
-import math
 import re
 import statistics
-import time
 
 import toolwire
 from benchmarks import tokens
+from benchmarks.measure import stream_seconds
 from benchmarks.workloads import TOOLS, WORKLOADS
 from toolwire.formats import resolve
 
@@ -31,15 +30,7 @@ def pieces_of(text, format):
 
 def micros(format, pieces, reasoning_open, tools=TOOLS, size=1):
     chunks = ["".join(pieces[at : at + size]) for at in range(0, len(pieces), size)]
-    best = math.inf
-    for _ in range(10):
-        start = time.process_time()
-        parser = toolwire.Parser(format, tools, reasoning_open=reasoning_open)
-        for chunk in chunks:
-            parser.feed(chunk)
-        parser.finish()
-        best = min(best, time.process_time() - start)
-    return 1e6 * best / len(pieces)
+    return 1e6 * stream_seconds(format, tools, chunks, reasoning_open, runs=10) / len(pieces)
 
 
 def workload(name, format):

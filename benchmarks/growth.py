@@ -5,10 +5,9 @@ python -m benchmarks.growth [--format NAME ...]
 
 import argparse
 import json
-import math
-import time
 
 import toolwire
+from benchmarks.measure import stream_seconds
 from benchmarks.workloads import TOOLS
 from toolwire.formats import resolve
 from toolwire.parsing import boundaries
@@ -58,15 +57,7 @@ def texts(format, size):
 
 def cost(format, text, reasoning_open, chunk):
     chunks = [text[at : at + chunk] for at in range(0, len(text), chunk)] if chunk else [text]
-    best = math.inf
-    for _ in range(3):
-        start = time.process_time()
-        parser = toolwire.Parser(format, TOOLS, reasoning_open=reasoning_open)
-        for piece in chunks:
-            parser.feed(piece)
-        parser.finish()
-        best = min(best, time.process_time() - start)
-    return best / len(text)
+    return stream_seconds(format, TOOLS, chunks, reasoning_open, runs=3) / len(text)
 
 
 def main():

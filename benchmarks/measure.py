@@ -8,6 +8,8 @@ import math
 import time
 from dataclasses import dataclass
 
+import toolwire
+
 WHOLE = 0  # in place of a number of tokens a chunk
 
 atexit.register(gc.unfreeze)  # or extension modules report leaks
@@ -57,6 +59,19 @@ def measure(peer, tokens_a_chunk, seconds, limit):
     while sum(times) < seconds and len(times) < 200:
         times.append(_timed(run))
     return Cost(1e6 * min(times) / len(pieces), wrong=wrong)
+
+
+def stream_seconds(format, tools, chunks, reasoning_open, runs):
+    """toolwire's least CPU time over some runs, where no peer is compared."""
+    best = math.inf
+    for _ in range(runs):
+        start = time.process_time()
+        parser = toolwire.Parser(format, tools, reasoning_open=reasoning_open)
+        for chunk in chunks:
+            parser.feed(chunk)
+        parser.finish()
+        best = min(best, time.process_time() - start)
+    return best
 
 
 def settle():
