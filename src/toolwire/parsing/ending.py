@@ -16,8 +16,13 @@ def conclude(machine: Machine, stopped: bool) -> None:
         if match and not machine.held[match.end() :].strip():
             machine.held = machine.held[: match.start()]
     while not _ends(machine, stopped):
+        doubt, held = machine.doubt, machine.held
         machine.fail()
-        machine.run(machine.held)
+        if doubt and doubt.guessed and held:
+            # A guessed closer consumes nothing, so the same text would raise the same guess.
+            doubt.value.data(machine, held[0])
+            held = held[1:]
+        machine.run(held)
 
 
 def _ends(machine: Machine, stopped: bool) -> bool:
