@@ -1,5 +1,6 @@
 """Each stated limit, just under it and far over. Nesting is with the tests of streaming."""
 
+import gc
 import tracemalloc
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import toolwire
 from tests.replay import calls_of, kinds_of, read, tool, tool_with
 from tests.samples import TOOLS, written
+from toolwire.formats import resolve
 from toolwire.parsing.states.word import MAX_WORD
 from toolwire.schema.document import MAX_BRANCHES, MAX_COMBINATOR_DEPTH
 
@@ -71,3 +73,15 @@ def test_memory_does_not_grow_with_what_has_been_read():
         assert tracemalloc.get_traced_memory()[1] < 50 * len(turn)
     finally:
         tracemalloc.stop()
+
+
+def test_a_format_that_is_no_longer_used_is_freed():
+    def alive():
+        gc.collect()
+        return sum(isinstance(o, toolwire.Format) and o.name == "brief" for o in gc.get_objects())
+
+    format = resolve("glm47").variant("brief")
+    assert toolwire.parse(written("glm47", ("now", {})), format, TOOLS).calls
+    assert alive() == 1
+    del format
+    assert alive() == 0

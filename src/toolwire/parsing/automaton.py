@@ -1,7 +1,5 @@
 """Compiles a description into the machine's states, once per format."""
 
-from functools import cache
-
 from toolwire.events import Content, Reasoning
 from toolwire.parsing.scanner import Scanner
 from toolwire.parsing.states import (
@@ -16,6 +14,7 @@ from toolwire.parsing.states import (
 )
 from toolwire.parsing.strides import plan_strides
 from toolwire.syntax import Elements, Format, Literal, Packed, Raw, Word
+from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Place, Step, paths, stops
 
 _EVENTS: dict[str, type[Reasoning | Content]] = {"reasoning": Reasoning, "content": Content}
@@ -141,6 +140,6 @@ def _slot_state(place: Place) -> State | None:
     return None
 
 
-@cache
+@per_format
 def automaton(format: Format) -> Automaton:
     return Automaton(format)

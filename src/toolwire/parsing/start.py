@@ -1,11 +1,11 @@
 """Whether a reply starts inside reasoning."""
 
-from functools import cache
 from typing import NamedTuple
 
 from toolwire.formats import resolve
 from toolwire.parsing.scanner import Scanner
 from toolwire.syntax import Format, Marker
+from toolwire.syntax.format import per_format
 from toolwire.syntax.nodes import fixed_text
 from toolwire.syntax.paths import paths
 
@@ -22,7 +22,7 @@ def boundaries(format: str | Format) -> Boundaries:
     return _boundaries(resolve(format))
 
 
-@cache
+@per_format
 def _boundaries(format: Format) -> Boundaries:
     graph = paths(format)
     proper = [s for s in graph.steps(graph.start) if s.spelling and not s.repairs]
@@ -45,7 +45,7 @@ def _boundaries(format: Format) -> Boundaries:
     return Boundaries(*(tuple(dict.fromkeys(found)) for found in (openers, closers, calls)))
 
 
-@cache
+@per_format
 def _scanner(format: Format) -> Scanner[str]:
     openers, closers, calls = _boundaries(format)
     meanings = dict.fromkeys(calls, "call")

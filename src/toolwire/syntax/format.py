@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
 from toolwire.syntax.dialects import Dialect
 from toolwire.syntax.ids import Ids
 from toolwire.syntax.nodes import Block, Marker, Node, Repaired, Word
+
+T = TypeVar("T")
 
 
 class Format(Struct, frozen=True, eq=False, dict=True):
@@ -82,6 +84,18 @@ class Format(Struct, frozen=True, eq=False, dict=True):
 
     def __repr__(self) -> str:
         return f"<Format {self.name}>"
+
+
+def per_format(derive: Callable[[Format], T]) -> Callable[[Format], T]:
+    """Caches what is derived from a format on the format, so that both are freed together."""
+    key = f"{derive.__module__}.{derive.__qualname__}"
+
+    @wraps(derive)
+    def cached(format: Format) -> T:
+        derived: dict[str, T] = format.__dict__
+        return derived[key] if key in derived else derived.setdefault(key, derive(format))
+
+    return cached
 
 
 def _spellings(part: object) -> Iterator[str]:

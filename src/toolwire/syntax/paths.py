@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cache
 from typing import Literal as OneOf
 
 from msgspec import Struct, structs
 
 from toolwire.syntax.checks import check
-from toolwire.syntax.format import Format
+from toolwire.syntax.format import Format, per_format
 from toolwire.syntax.nodes import (
     Accepted,
     Ahead,
@@ -217,7 +216,7 @@ class Paths:
         return self._place(node, then)
 
 
-@cache
+@per_format
 def paths(format: Format) -> Paths:
     graph = Paths(format)
     check(graph)
