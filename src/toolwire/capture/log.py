@@ -1,0 +1,20 @@
+"""A reply's notes in a server's log."""
+
+from logging import Logger
+
+from toolwire.events import Note
+
+
+class NoteLog:
+    """Logs the first note of each kind in one reply, and never a note's raw text."""
+
+    def __init__(self, logger: Logger, request_id: str) -> None:
+        self._logger, self._request_id = logger, request_id
+        self._logged: set[str] = set()
+
+    def __call__(self, note: Note) -> None:
+        if note.kind not in self._logged:
+            self._logged.add(note.kind)
+            # A client may choose its request's id, so that is quoted and cut.
+            line = "toolwire: %s: %s (request %.200a)"
+            self._logger.warning(line, note.kind, note.message, self._request_id)

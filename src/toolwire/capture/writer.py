@@ -1,0 +1,134 @@
+"""Appends records to a file that several processes may share."""
+
+import logging
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from io import FileIO
+from threading import Semaphore
+from time import monotonic
+
+from toolwire.capture.record import Record
+
+DEFAULT_LIMIT = 10**9
+_BACKLOG = 1024
+"""Records that may wait for a slow disk. Later ones are lost, so that memory stays bounded."""
+_QUIET_SECONDS = 60.0
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def parse_size(text: str) -> int:
+    """Read a number of bytes, such as `500MB` or `2Gi`, from a flag or an environment variable."""
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([kmg]i?|)b?", text.strip().lower())
+    if not match or not (size := int(float(match[1]) * _UNITS[match[2]])):
+        raise ValueError(f"a size is a number of bytes such as 500MB or 2GB, not {text!r}")
+    return size
+
+
+class Capture:
+    """A capture file. Only the constructor raises, so that a wrong path stops a server's start.
+
+    A thread of its own does the writing. It opens the file anew for each record, so the file can
+    be moved or emptied at any time.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        keep_all: bool = False,
+        limit: int = DEFAULT_LIMIT,
+        logger: logging.Logger | None = None,
+    ) -> None:
+        self._path = os.path.abspath(os.path.expanduser(path))
+        self._keep_all, self._limit = keep_all, limit
+        self._logger = logger or logging.getLogger("toolwire")
+        self._writer = ThreadPoolExecutor(1, "toolwire-capture")
+        self._room = Semaphore(_BACKLOG)
+        self._quiet_until = 0.0
+        with _private_file(self._path):
+            pass
+
+    @classmethod
+    def from_environment(
+        cls, path: str | None = None, logger: logging.Logger | None = None
+    ) -> "Capture | None":
+        """The capture that `TOOLWIRE_CAPTURE`, or `path` in its place, asks for."""
+        if not (path := path or os.environ.get("TOOLWIRE_CAPTURE")):
+            return None
+        keep = os.environ.get("TOOLWIRE_CAPTURE_KEEP") or "noted"
+        if keep not in ("noted", "all"):
+            raise ValueError(f"TOOLWIRE_CAPTURE_KEEP must be noted or all, not {keep!r}")
+        try:
+            limit = parse_size(os.environ.get("TOOLWIRE_CAPTURE_LIMIT") or str(DEFAULT_LIMIT))
+        except ValueError as error:
+            raise ValueError(f"TOOLWIRE_CAPTURE_LIMIT: {error}") from None
+        return cls(path, keep_all=keep == "all", limit=limit, logger=logger)
+
+    def keeps(self, noted: bool) -> bool:
+        """Whether a reply is wanted. Asking first spares making its record."""
+        return noted or self._keep_all
+
+    def add(self, record: Record) -> None:
+        """Returns at once. A record that cannot be written is lost, with a warning in the log."""
+        if not self.keeps(bool(record.notes)):
+            return
+        if not self._room.acquire(blocking=False):
+            self._warn(record, "the disk does not keep up")
+            return
+        try:
+            self._writer.submit(self._write, record)
+        except RuntimeError as error:  # Closed, or no thread can be started.
+            self._warn(record, error)
+
+    def close(self) -> None:
+        """Waits for the records that were added. Python does the same when it exits."""
+        self._writer.shutdown()
+
+    def _write(self, record: Record) -> None:
+        try:
+            line = record.line()
+            with _private_file(self._path) as file:
+                self._append(file, line)
+        except Exception as error:
+            self._warn(record, error)
+        finally:
+            self._room.release()
+
+    def _append(self, file: FileIO, line: bytes) -> None:
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if size := file.seek(0, os.SEEK_END):
+            file.seek(size - 1)
+            if file.read(1) != b"\n":  # A writer was killed in the middle of its line.
+                line = b"\n" + line
+        if size + len(line) > self._limit:
+            raise ValueError(f"it would pass its limit of {self._limit:,} bytes")
+        if file.write(line) != len(line):
+            file.truncate(size)
+            raise ValueError("the disk is full")
+
+    def _warn(self, record: Record, cause: object) -> None:
+        if (now := monotonic()) >= self._quiet_until:
+            self._quiet_until = now + _QUIET_SECONDS
+            self._logger.warning("toolwire: %.200a is not in %s: %s", record.id, self._path, cause)
+
+
+@contextmanager
+def _private_file(path: str) -> Iterator[FileIO]:
+    with FileIO(path, "a+", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError(f"{path} cannot hold a capture: it is not a regular file")
+        if sys.platform != "win32":
+            if status.st_uid != os.geteuid():
+                raise ValueError(f"{path} cannot hold a capture: it belongs to another user")
+            if status.st_mode & 0o077:
+                os.fchmod(file.fileno(), 0o600)
+        yield file
