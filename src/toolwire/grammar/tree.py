@@ -15,51 +15,12 @@ from typing import TypeAlias
 
 from msgspec import Struct, structs
 
+from toolwire.schema.chars import DIGIT as DIGIT
+from toolwire.schema.chars import Chars as Chars
+
 
 class _Node(Struct, frozen=True, cache_hash=True):
     pass
-
-
-class Chars(_Node, frozen=True):
-    """One character of a set, given as sorted, disjoint, inclusive ranges."""
-
-    ranges: tuple[tuple[int, int], ...]
-
-    @classmethod
-    def of(cls, characters: Iterable[str]) -> Chars:
-        return cls.spanning((ord(char), ord(char)) for char in characters)
-
-    @classmethod
-    def spanning(cls, ranges: Iterable[tuple[int, int]]) -> Chars:
-        merged: list[tuple[int, int]] = []
-        for first, last in sorted(ranges):
-            if merged and first <= merged[-1][1] + 1:
-                merged[-1] = merged[-1][0], max(merged[-1][1], last)
-            elif first <= last:
-                merged.append((first, last))
-        return cls(tuple(merged))
-
-    def __contains__(self, char: str) -> bool:
-        code = ord(char)
-        return any(first <= code <= last for first, last in self.ranges)
-
-    def __bool__(self) -> bool:
-        return bool(self.ranges)
-
-    def __invert__(self) -> Chars:
-        taken = Chars.spanning((*self.ranges, (0xD800, 0xDFFF))).ranges
-        firsts = (0, *(last + 1 for _, last in taken))
-        lasts = (*(first - 1 for first, _ in taken), 0x10FFFF)
-        return Chars.spanning(zip(firsts, lasts, strict=True))
-
-    def __or__(self, other: Chars) -> Chars:
-        return Chars.spanning(self.ranges + other.ranges)
-
-    def __sub__(self, other: Chars) -> Chars:
-        return ~(~self | other)
-
-    def __and__(self, other: Chars) -> Chars:
-        return ~(~self | ~other)
 
 
 class Seq(_Node, frozen=True):
@@ -169,7 +130,6 @@ Node: TypeAlias = "str | Chars | Seq | Alt | Rep | And | Not | Atom | Text | Pro
 NOTHING = Alt(())
 ANY = ~Chars(())
 ANYTHING = Rep(ANY, 0, None)
-DIGIT = Chars.of("0123456789")
 SPACE = Chars.of(" \t\r\n")
 TELLING = 12
 """Characters of a marker that no other text holds. Each that is watched for costs compile time."""

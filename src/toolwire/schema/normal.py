@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
-from toolwire.schema.document import COMBINATORS, Conjunction, Document
+from toolwire.schema.document import COMBINATORS, Conjunction, Document, Part
+from toolwire.schema.patterns import Search
 
 ALL_TYPES = frozenset({"string", "integer", "number", "boolean", "null", "array", "object"})
 """A value has one of these: "number" is a number that is not whole."""
@@ -23,6 +25,8 @@ _TYPES = {
     }.items()
     for spelling in spellings.split()
 }
+_CONDITIONS = frozenset({"if", "dependentSchemas", "dependencies"})
+_MAX_CONDITIONAL_PARTS = 1024
 
 
 class _lazy:
@@ -142,7 +146,11 @@ class Branch:
     def admits(self, type: str, text: str) -> bool:
         if type not in self.types:
             return False
-        return self.values is None or type in ("array", "object") or (type, text) in self.values
+        if self.values is None or type in ("array", "object") or (type, text) in self.values:
+            return True
+        # `1.0` and `1e0` are 1. Plain digits have no other spelling, and a float would round them.
+        respelled = type in ("integer", "number") and not text.lstrip("-").isdigit()
+        return respelled and identity(float(text)) in self.values
 
     def keyword(self, name: str, kind: type | tuple[type, ...] = object) -> list[Any]:
         """Each part's value for a keyword, where it is of the expected kind."""
@@ -150,11 +158,13 @@ class Branch:
 
     @_lazy
     def properties(self) -> dict[str, tuple[object, ...]]:
-        """The declared keys in order, each with the subschemas that declare it."""
+        """The declared keys in order, each with the subschemas that always declare it."""
         declared: dict[str, tuple[object, ...]] = {}
         for properties in self.keyword("properties", dict):
             for key, subschema in properties.items():
                 declared[key] = (*declared.get(key, ()), subschema)
+        for key in self._conditional:
+            declared.setdefault(key, ())
         return declared
 
     @_lazy
@@ -163,28 +173,99 @@ class Branch:
         return tuple(dict.fromkeys(key for key in keys if isinstance(key, str)))
 
     @_lazy
+    def patterns(self) -> list[str]:
+        """The patterns of `patternProperties`."""
+        found = (pattern for part in self.parts for pattern in _patterned(part))
+        return [pattern for pattern in dict.fromkeys(found) if isinstance(pattern, str)]
+
+    @_lazy
     def closed(self) -> bool:
-        """It forbids undeclared keys."""
-        return False in self.keyword("additionalProperties", bool) and not self._patterned
+        """It forbids the keys that it neither declares nor matches by a pattern."""
+        return any(subschema is False for subschema in self._for_other_keys)
 
     @_lazy
     def open_ended(self) -> bool:
-        """It asks for undeclared keys, or declares none."""
-        extra = self.keyword("additionalProperties")
-        return not self.closed and bool(
-            extra or self._patterned or not self.keyword("properties", dict)
-        )
+        """It asks for undeclared keys, or has no `properties`."""
+        invited = self._for_other_keys or not self.keyword("properties", dict)
+        return bool(self.patterns or (invited and not self.closed))
 
-    @property
-    def _patterned(self) -> bool:
-        return any(self.keyword("patternProperties", dict))
+    def takes(self, key: str) -> bool:
+        """Whether the key is declared, or is one of the undeclared ones that are asked for."""
+        if key in self.properties or key in self.required or self.member(key) is not None:
+            return True
+        return not self.closed and bool(self._for_other_keys or not self.properties)
 
     def member(self, key: str) -> Schema | None:
-        """The schema of an object's member, or None if the branch says nothing about it."""
-        subschemas = self.properties.get(key)
-        if subschemas is None and not self._patterned:
-            subschemas = tuple(filter(None, self.keyword("additionalProperties", dict)))
-        return Schema.of(self.document, subschemas) if subschemas else None
+        """The schema that types a member, or None if the branch is silent or forbids the key.
+
+        It is `demanded`, except that a declaration which applies only under a condition, or which
+        another part contradicts, still tells what the value is meant to be.
+        """
+        demanded = self.demanded(key)
+        silent = not self.closed and all(each in (True, {}) for each in demanded.subschemas)
+        if demanded.subschemas and demanded.types and not silent:
+            return demanded
+        if declared := self.properties.get(key):
+            return Schema.of(self.document, declared)
+        if key in self._conditional:
+            return Schema.of(self.document, (self._conditional[key],))
+        return None
+
+    def demanded(self, key: str) -> Schema:
+        """What a member must satisfy, conditions aside."""
+        if not self.patterns:
+            return self.demanded_of({}, key)
+        search = Search(key)
+        return self.demanded_of({pattern: search.finds(pattern) for pattern in self.patterns}, key)
+
+    def demanded_of(self, matches: Mapping[str, bool | None], key: str | None = None) -> Schema:
+        """The same, given which patterns the key matches. None says that it may."""
+        subschemas: list[object] = []
+        for part in self.parts:
+            found = []
+            if isinstance(properties := part.get("properties"), dict) and key in properties:
+                found.append(properties[key])
+            for pattern, subschema in _patterned(part).items() if matches else ():
+                if (matched := matches.get(pattern)) is not False:
+                    found.append(subschema if matched else True)
+            if not found and "additionalProperties" in part:
+                found.append(part["additionalProperties"])
+            subschemas += found
+        if not subschemas and key not in self._conditional:
+            subschemas = self.keyword("unevaluatedProperties")
+        if len(subschemas) > 1:
+            subschemas = list({id(subschema): subschema for subschema in subschemas}.values())
+        return Schema.of(self.document, tuple(subschemas))
+
+    @_lazy
+    def _for_other_keys(self) -> list[object]:
+        return self.keyword("additionalProperties") or self.keyword("unevaluatedProperties")
+
+    @_lazy
+    def _conditional(self) -> dict[str, Part]:
+        """For each key under `if`, `then`, `else` or a dependency, the union of its schemas."""
+        unions: dict[str, Part] = {}
+        pending = [part for part in self.parts if not _CONDITIONS.isdisjoint(part)]
+        seen = set(map(id, self.parts))
+        for holder in pending:
+            for subschema in _conditional_subschemas(holder):
+                if len(seen) > _MAX_CONDITIONAL_PARTS:
+                    return unions
+                for branch in Schema.of(self.document, (subschema,)).branches:
+                    for part in branch.parts:
+                        if id(part) not in seen:
+                            seen.add(id(part))
+                            pending.append(part)
+                            self._add_options(unions, part, tested=subschema is holder.get("if"))
+        return unions
+
+    def _add_options(self, unions: dict[str, Part], part: Part, *, tested: bool) -> None:
+        properties = part.get("properties")
+        for key, option in properties.items() if isinstance(properties, dict) else ():
+            if tested:  # A value may well fail the test, so only its type counts.
+                option = {"type": sorted(Schema.of(self.document, (option,)).types)}
+            if option is not False:
+                unions.setdefault(key, {"anyOf": []})["anyOf"].append(option)
 
     def item(self, index: int) -> Schema | None:
         """The schema of an array's entry, or None if the branch says nothing about it."""
@@ -197,6 +278,19 @@ class Branch:
             if found is not None:
                 subschemas.append(found)
         return Schema.of(self.document, tuple(subschemas)) if subschemas else None
+
+
+def _patterned(part: Part) -> dict[str, object]:
+    found = part.get("patternProperties")
+    return found if isinstance(found, dict) else {}
+
+
+def _conditional_subschemas(part: Part) -> list[object]:
+    found = [part.get(keyword) for keyword in ("if", "then", "else") if "if" in part]
+    for keyword in ("dependentSchemas", "dependencies"):
+        if isinstance(dependencies := part.get(keyword), dict):
+            found += dependencies.values()
+    return [subschema for subschema in found if isinstance(subschema, dict)]
 
 
 def _declared_types(declared: object) -> frozenset[str]:

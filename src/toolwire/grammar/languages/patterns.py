@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
-from itertools import groupby
 
 from toolwire.grammar.languages.automata import TooLarge, automaton, nullable
 from toolwire.grammar.tree import (
     ANY,
     ANYTHING,
-    DIGIT,
     NOTHING,
-    Chars,
     Node,
     alt,
     both,
@@ -23,23 +18,9 @@ from toolwire.grammar.tree import (
     rep,
     seq,
 )
+from toolwire.schema import patterns
 
-MAX_PATTERN = 4096
-"""Characters of a pattern."""
 _MAX_ASSERTING_CHOICES = 64
-
-WHITESPACE = Chars.of("\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff") | Chars(
-    ((0x2000, 0x200A),)
-)
-_WORD = DIGIT | Chars.spanning([(65, 90), (97, 122), (95, 95)])
-_CLASSES = {"d": DIGIT, "w": _WORD, "s": WHITESPACE, "D": ~DIGIT, "W": ~_WORD, "S": ~WHITESPACE}
-_DOT = ~Chars.of("\n\r\u2028\u2029")
-_CONTROLS = {"t": "\t", "n": "\n", "v": "\v", "f": "\f", "r": "\r", "0": "\0", "b": "\b"}
-
-_QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]{1,9})(,([0-9]{0,9}))?\})\??")
-_GROUP = re.compile(r"\((?:\?(?::|P?<\w+>|([=!]))|(?!\?))")
-_CODE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{([0-9a-fA-F]{1,5})\})")
-_CATEGORY = re.compile(r"\\([pP])\{([CLMNPSZ][a-z]?)\}")
 
 Rest = tuple[Node, Node]
 """What may come from some point to the end, if something precedes that point and if not."""
@@ -55,10 +36,7 @@ class _Unsupported(Exception):
 def searched(pattern: str) -> Node | None:
     """The strings that hold a match. None if that language is not regular, or is too large."""
     try:
-        reader = _Reader(pattern)
-        piece = reader.alternatives()
-        if reader.position < len(pattern) or len(pattern) > MAX_PATTERN:
-            return None
+        piece = _piece_of(pattern)
         later, at_start = _before(piece, (ANYTHING, ANYTHING))
         language = alt(seq(ANY, ANYTHING, later), at_start)
         if at_start == later:
@@ -71,7 +49,7 @@ def searched(pattern: str) -> Node | None:
 @cache
 def whole(pattern: str) -> Node:
     """The language of one of our own patterns."""
-    language = _Reader(pattern).alternatives()
+    language = _piece_of(pattern)
     assert not callable(language)
     return language
 
@@ -94,17 +72,36 @@ def _at_end(rest: Rest) -> Rest:
     return "" if nullable(rest[0]) else NOTHING, "" if nullable(rest[1]) else NOTHING
 
 
-class _Reader:
-    def __init__(self, pattern: str) -> None:
-        self.pattern = pattern
-        self.position = 0
+def _piece_of(source: str) -> Piece | Node:
+    if (pattern := patterns.parse(source)) is None:
+        raise _Unsupported
+    return _Translation().piece(pattern)
+
+
+class _Translation:
+    def __init__(self) -> None:
         self.choices = 1
 
-    def alternatives(self) -> Piece | Node:
-        options = [self._sequence()]
-        while self._take("|"):
-            options.append(self._sequence())
-        return self._either(options)
+    def piece(self, pattern: patterns.Pattern) -> Piece | Node:
+        match pattern:
+            case patterns.Concat(parts):
+                return self._sequence(list(map(self.piece, parts)))
+            case patterns.Choice(options):
+                return self._either(list(map(self.piece, options)))
+            case patterns.Repeat(body, least, most):
+                if not callable(piece := self.piece(body)):
+                    return rep(piece, least, most)
+                if (least, most) == (0, 1):
+                    return self._either([piece, ""])
+                raise _Unsupported
+            case patterns.Anchor(at_start):
+                return _at_start if at_start else _at_end
+            case patterns.Lookahead(body, negated):
+                ahead = _before(self.piece(body), (ANYTHING, ANYTHING))
+                later, first = map(complement, ahead) if negated else ahead
+                return lambda rest: (both(later, rest[0]), both(first, rest[1]))
+        single = len(pattern.ranges) == 1 and pattern.ranges[0][0] == pattern.ranges[0][1]
+        return chr(pattern.ranges[0][0]) if single else one_of(pattern)
 
     def _either(self, options: list[Piece | Node]) -> Piece | Node:
         plain = [option for option in options if not callable(option)]
@@ -121,10 +118,7 @@ class _Reader:
 
         return either
 
-    def _sequence(self) -> Piece | Node:
-        pieces = []
-        while self._next() not in ("", "|", ")"):
-            pieces.append(self._quantified(self._piece()))
+    def _sequence(self, pieces: list[Piece | Node]) -> Piece | Node:
         plain = [piece for piece in pieces if not callable(piece)]
         if len(plain) == len(pieces):
             return seq(*plain)
@@ -135,88 +129,3 @@ class _Reader:
             return rest
 
         return sequence
-
-    def _quantified(self, piece: Piece | Node) -> Piece | Node:
-        if not (match := self._match(_QUANTIFIER)):
-            return piece
-        sign, first, comma, last = match.groups()
-        if sign:
-            least, most = int(sign == "+"), 1 if sign == "?" else None
-        else:
-            least, most = int(first), int(last) if last else None if comma else int(first)
-        if not callable(piece):
-            return rep(piece, least, most)
-        if (least, most) == (0, 1):
-            return self._either([piece, ""])
-        raise _Unsupported
-
-    def _piece(self) -> Piece | Node:
-        if group := self._match(_GROUP):
-            inside = self.alternatives()
-            if not self._take(")"):
-                raise _Unsupported
-            if not group[1]:
-                return inside
-            ahead = _before(inside, (ANYTHING, ANYTHING))
-            later, at_start = map(complement, ahead) if group[1] == "!" else ahead
-            return lambda rest: (both(later, rest[0]), both(at_start, rest[1]))
-        if self._take("^"):
-            return _at_start
-        if self._take("$") or self._take("\\Z") or self._take("\\z"):
-            return _at_end
-        if self._take("["):
-            return one_of(~self._class() if self._take("^") else self._class())
-        if self._take("."):
-            return _DOT
-        if self._next() in "(*+?" or self._take("\\b"):
-            raise _Unsupported
-        return self._character()
-
-    def _class(self) -> Chars:
-        ranges: list[tuple[int, int]] = []
-        while not self._take("]"):
-            first = last = self._character()
-            if isinstance(first, str) and self._next(2) != "-]" and self._take("-"):
-                last = self._character()
-            if isinstance(first, str) and isinstance(last, str):
-                ranges.append((ord(first), ord(last)))
-            elif isinstance(last, Chars):
-                ranges += (last | Chars.of(first + "-" if isinstance(first, str) else "")).ranges
-        return Chars.spanning(ranges) - Chars(())
-
-    def _character(self) -> str | Chars:
-        if match := self._match(_CODE):
-            char = chr(int(match[match.lastindex or 0], 16))
-        elif match := self._match(_CATEGORY):
-            return _category(match[2]) if match[1] == "p" else ~_category(match[2])
-        else:
-            escaped = self._take("\\")
-            char = self._next()
-            self.position += 1
-            if escaped and char.isalnum():
-                if (known := _CLASSES.get(char) or _CONTROLS.get(char)) is None:
-                    raise _Unsupported
-                return known
-        if not char or "\ud800" <= char <= "\udfff":
-            raise _Unsupported
-        return char
-
-    def _next(self, count: int = 1) -> str:
-        return self.pattern[self.position : self.position + count]
-
-    def _take(self, text: str) -> bool:
-        if found := self.pattern.startswith(text, self.position):
-            self.position += len(text)
-        return found
-
-    def _match(self, expression: re.Pattern[str]) -> re.Match[str] | None:
-        if match := expression.match(self.pattern, self.position):
-            self.position = match.end()
-        return match
-
-
-@cache
-def _category(name: str) -> Chars:
-    runs = groupby(range(0x110000), lambda code: unicodedata.category(chr(code)).startswith(name))
-    found = [list(codes) for inside, codes in runs if inside]
-    return Chars.spanning((codes[0], codes[-1]) for codes in found) - Chars(())

@@ -91,7 +91,7 @@ def members(
         same = alike and key in properties and meaning(properties[key])
         if not same or (member := shared.get((same, alike, key))) is None:
             skipped, allowed = len(builder.unenforced), usual or matches(names, key)
-            member = builder.rule(pair(key, keywords.member(shape, key))) if allowed else NOTHING
+            member = builder.rule(pair(key, shape.demanded(key))) if allowed else NOTHING
             if same and member is not NOTHING and len(builder.unenforced) == skipped:
                 shared[same, alike, key] = member
         if key in needed:
@@ -125,7 +125,7 @@ def _undeclared(
     for chosen in [[pattern] for pattern in patterns] + [[]] * bool(invited):
         others = [language for pattern, language in patterns.items() if pattern not in chosen]
         language = both(names, *map(patterns.__getitem__, chosen), complement(alt(*others, *keys)))
-        schema = keywords.undeclared(shape, chosen)
+        schema = shape.demanded_of({p: p in chosen for p in shape.patterns})
         try:
             yield pair(language, schema)
         except TooLarge:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cache
 
 from toolwire.grammar.languages import texts
-from toolwire.grammar.languages.patterns import WHITESPACE
 from toolwire.grammar.languages.quoting import escaped
 from toolwire.grammar.tree import NOTHING, Chars, Node, Quoting, Text, atom, both, maybe, rep, seq
+from toolwire.schema.chars import WHITESPACE
 
 BLANK = WHITESPACE | Chars.spanning([(0, 0x1F), (0x7F, 0x9F)])
 MARKUP = "<>\"'&"

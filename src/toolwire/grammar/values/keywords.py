@@ -126,28 +126,6 @@ def key_patterns(branch: Branch) -> dict[str, Node]:
     return {pattern: language for pattern, language in found.items() if language is not None}
 
 
-def member(branch: Branch, key: str) -> Schema:
-    """The schema of an object's member."""
-    simple = len(branch.parts) == 1 and "patternProperties" not in branch.parts[0]
-    if simple and (declared := branch.properties.get(key)):
-        return Schema.of(branch.document, declared)
-    patterns = [p for p, language in key_patterns(branch).items() if matches(language, key)]
-    return undeclared(branch, patterns, key)
-
-
-def undeclared(branch: Branch, patterns: list[str], key: str | None = None) -> Schema:
-    """The schema of a member whose key matches just these of the branch's patterns."""
-    subschemas: list[object] = []
-    for part in branch.parts:
-        found = [_patterned(part)[pattern] for pattern in patterns if pattern in _patterned(part)]
-        if isinstance(properties := part.get("properties"), dict) and key in properties:
-            found.append(properties[key])
-        if not found and "additionalProperties" in part:
-            found.append(part["additionalProperties"])
-        subschemas += found
-    return _all_of(branch, subschemas or branch.keyword("unevaluatedProperties"))
-
-
 def names(branch: Branch) -> Schema:
     return _all_of(branch, branch.keyword("propertyNames"))
 
@@ -202,5 +180,5 @@ def meets(branch: Branch, value: Any) -> bool:
             return within("Items") and all(valid(item(branch, i), v) for i, v in enumerate(value))
         case "object":
             complete = within("Properties") and all(key in value for key in branch.required)
-            return complete and all(valid(member(branch, key), value[key]) for key in value)
+            return complete and all(valid(branch.demanded(key), value[key]) for key in value)
     return True

@@ -199,7 +199,7 @@ def _confusable(one: Branch, other: Branch) -> bool:
         if any(one.open_ended or key in one.required for key in borrowed):
             return True
         shared = one.properties.keys() & other.properties.keys()
-        members = {key: (keywords.member(one, key), keywords.member(other, key)) for key in shared}
+        members = {key: (one.demanded(key), other.demanded(key)) for key in shared}
         if not any(_differ_in_constants(*members[key]) for key in shared & {*one.required}):
             pairs += members.values()
     limited = any(keywords.has_limits(b) for pair in pairs for s in pair for b in s.branches)

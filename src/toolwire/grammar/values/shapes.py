@@ -116,7 +116,7 @@ class Shapes:
     def _is_possible(self, shape: Branch) -> bool:
         self.spend()
         required = shape.required if shape.types == OBJECT else ()
-        return bool(shape.types) and all(keywords.member(shape, key).types for key in required)
+        return bool(shape.types) and all(shape.demanded(key).types for key in required)
 
     def _failing(self, shapes: list[Branch], subschema: object) -> list[Branch]:
         for other in self._schema(subschema).branches:
@@ -176,7 +176,7 @@ class Shapes:
         else:
             yield from ({"properties": {key: False}} for key in other.required)
             for key in {**shape.properties, **dict.fromkeys(shape.required), **other.properties}:
-                demanded, own = keywords.member(other, key), keywords.member(shape, key)
+                demanded, own = other.demanded(key), shape.demanded(key)
                 implied = set(map(id, demanded.subschemas)) <= set(map(id, own.subschemas))
                 if _may_have(shape, key) and not implied:
                     yield {"required": [key], "properties": {key: self._negation(demanded)}}
@@ -193,7 +193,7 @@ class Shapes:
             tags = [k for k in branches[0].required if objects] if branches else []
             self._distinct[id(members)] = _no_value_twice(branches) or any(
                 all(tag in branch.required for branch in branches)
-                and _no_value_twice([t for b in branches for t in keywords.member(b, tag).branches])
+                and _no_value_twice([t for b in branches for t in b.demanded(tag).branches])
                 for tag in tags
             )
         return self._distinct[id(members)]
@@ -221,7 +221,7 @@ def told_apart(shape: Branch, other: Branch) -> bool:
     for key in (*shape.required, *other.required):
         if not _may_have(shape, key):
             return True
-        own, demanded = keywords.member(shape, key), keywords.member(other, key)
+        own, demanded = shape.demanded(key), other.demanded(key)
         if not any(_overlap(a, b) for a in own.branches for b in demanded.branches):
             return True
     return False

@@ -1,0 +1,235 @@
+"""JSON Schema's regular expressions, which are ECMA-262's: their syntax, and a search that ends.
+
+A pattern comes from a user, so it never reaches a backtracking engine.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from toolwire.schema.chars import DIGIT, WHITESPACE, WORD, Chars, category
+
+MAX_PATTERN = 4096
+"""Characters of a pattern."""
+MAX_GROUP_DEPTH = 32
+MAX_SEARCH_STEPS = 8192
+"""For all the patterns that one text is tried on, which is a few milliseconds."""
+
+
+class Concat(Struct, frozen=True):
+    parts: tuple[Pattern, ...]
+
+
+class Choice(Struct, frozen=True):
+    options: tuple[Pattern, ...]
+
+
+class Repeat(Struct, frozen=True):
+    body: Pattern
+    least: int
+    most: int | None
+
+
+class Anchor(Struct, frozen=True):
+    at_start: bool
+
+
+class Lookahead(Struct, frozen=True):
+    body: Pattern
+    negated: bool
+
+
+Pattern: TypeAlias = Chars | Concat | Choice | Repeat | Anchor | Lookahead
+
+_CLASSES = {"d": DIGIT, "w": WORD, "s": WHITESPACE, "D": ~DIGIT, "W": ~WORD, "S": ~WHITESPACE}
+_DOT = ~Chars.of("\n\r\u2028\u2029")
+_CONTROLS = {"t": "\t", "n": "\n", "v": "\v", "f": "\f", "r": "\r", "0": "\0", "b": "\b"}
+_CATEGORY_NAMES = {"Letter": "L", "Mark": "M", "Number": "N", "digit": "Nd", "Punctuation": "P"}
+
+_QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]{1,9})(,([0-9]{0,9}))?\})\??")
+_GROUP = re.compile(r"\((?:\?(?::|P?<\w+>|([=!]))|(?!\?))")
+_CODE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{([0-9a-fA-F]{1,5})\})")
+_CATEGORY = re.compile(rf"\\([pP])\{{([CLMNPSZ][a-z]?|{'|'.join(_CATEGORY_NAMES)})\}}")
+_MAX_RANGES = 20_000
+"""In all of a pattern's classes. `\\p{L}` has about 650."""
+
+
+class _Unsupported(Exception):
+    pass
+
+
+@lru_cache(512)
+def parse(source: str) -> Pattern | None:
+    """None for a malformed or huge pattern, or one with a back reference, lookbehind, `\\b` or
+    flags."""
+    if len(source) > MAX_PATTERN:
+        return None
+    reader = _Reader(source)
+    try:
+        pattern = reader.alternatives(0)
+    except _Unsupported:
+        return None
+    return pattern if reader.position == len(source) else None
+
+
+class Search:
+    """Tries patterns on one text, from all its positions at once.
+
+    A set of positions is an integer, whose bit n stands for "n characters before the end".
+    """
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._everywhere = (2 << len(text)) - 1
+        self._steps = 0
+
+    def finds(self, source: str) -> bool | None:
+        """None if the pattern is not supported, or the steps have run out."""
+        try:
+            self._spend(len(source))
+            pattern = parse(source)
+            return None if pattern is None else self._starts(pattern, self._everywhere) != 0
+        except _Unsupported:
+            return None
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_SEARCH_STEPS:
+            raise _Unsupported
+
+    def _starts(self, pattern: Pattern, ends: int) -> int:
+        """The positions from which `pattern` leads to one of `ends`."""
+        self._spend(1)
+        text, starts = self._text, 0
+        match pattern:
+            case Chars():
+                self._spend(ends.bit_count())
+                pending = ends << 1 & self._everywhere
+                while pending:
+                    left = pending.bit_length() - 1
+                    pending ^= 1 << left
+                    starts |= (text[-left] in pattern) << left
+            case Concat(parts):
+                starts = ends
+                for part in reversed(parts):
+                    starts = starts and self._starts(part, starts)
+            case Choice(options):
+                for option in options:
+                    starts |= self._starts(option, ends)
+            case Repeat(body, least, most):
+                # More rounds than characters only repeat an empty match.
+                for _ in range(min(least, len(text) + 1)):
+                    ends = ends and self._starts(body, ends)
+                starts = ends
+                for _ in range(len(text) if most is None else min(most - least, len(text))):
+                    if not (ends := self._starts(body, ends) & ~starts):
+                        break
+                    starts |= ends
+            case Anchor(at_start):
+                starts = ends & 1 << len(text) * at_start
+            case Lookahead(body, negated):
+                found = self._starts(body, self._everywhere)
+                starts = ends & (~found if negated else found)
+        return starts
+
+
+class _Reader:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.position = 0
+        self.ranges = 0
+
+    def alternatives(self, depth: int) -> Pattern:
+        if depth > MAX_GROUP_DEPTH:
+            raise _Unsupported
+        options = [self._sequence(depth)]
+        while self._take("|"):
+            options.append(self._sequence(depth))
+        return Choice(tuple(options)) if len(options) > 1 else options[0]
+
+    def _sequence(self, depth: int) -> Pattern:
+        parts = []
+        while self._next() not in ("", "|", ")"):
+            parts.append(self._quantified(self._piece(depth)))
+        return parts[0] if len(parts) == 1 else Concat(tuple(parts))
+
+    def _quantified(self, body: Pattern) -> Pattern:
+        if not (match := self._match(_QUANTIFIER)):
+            return body
+        sign, first, comma, last = match.groups()
+        if sign:
+            return Repeat(body, int(sign == "+"), 1 if sign == "?" else None)
+        if last and int(last) < int(first):
+            raise _Unsupported
+        return Repeat(body, int(first), int(last) if last else None if comma else int(first))
+
+    def _piece(self, depth: int) -> Pattern:
+        if group := self._match(_GROUP):
+            inside = self.alternatives(depth + 1)
+            if not self._take(")"):
+                raise _Unsupported
+            return Lookahead(inside, group[1] == "!") if group[1] else inside
+        if self._take("^") or self._take("\\A"):
+            return Anchor(at_start=True)
+        if self._take("$") or self._take("\\Z") or self._take("\\z"):
+            return Anchor(at_start=False)
+        if self._take("["):
+            return ~self._class() if self._take("^") else self._class()
+        if self._take("."):
+            return _DOT
+        if self._next() in "(*+?" or self._take("\\b"):
+            raise _Unsupported
+        found = self._character()
+        return Chars.of(found) if isinstance(found, str) else found
+
+    def _class(self) -> Chars:
+        ranges: list[tuple[int, int]] = []
+        while not self._take("]"):
+            first = self._character()
+            if isinstance(first, Chars):
+                ranges += first.ranges
+            elif self._next(2) == "-]" or not self._take("-"):
+                ranges.append((ord(first), ord(first)))
+            elif isinstance(last := self._character(), str):
+                ranges.append((ord(first), ord(last)))
+            else:
+                ranges += (last | Chars.of(first + "-")).ranges
+        return ~~Chars.spanning(ranges)  # Without the surrogates.
+
+    def _character(self) -> str | Chars:
+        if match := self._match(_CODE):
+            char = chr(int(match[match.lastindex or 0], 16))
+        elif match := self._match(_CATEGORY):
+            chars = category(_CATEGORY_NAMES.get(match[2], match[2]))
+            self.ranges += len(chars.ranges)
+            if self.ranges > _MAX_RANGES:
+                raise _Unsupported
+            return chars if match[1] == "p" else ~chars
+        else:
+            escaped = self._take("\\")
+            char = self._next()
+            self.position += 1
+            if escaped and char.isalnum():
+                if (known := _CLASSES.get(char) or _CONTROLS.get(char)) is None:
+                    raise _Unsupported
+                return known
+        if not char or "\ud800" <= char <= "\udfff":
+            raise _Unsupported
+        return char
+
+    def _next(self, count: int = 1) -> str:
+        return self.source[self.position : self.position + count]
+
+    def _take(self, text: str) -> bool:
+        if found := self.source.startswith(text, self.position):
+            self.position += len(text)
+        return found
+
+    def _match(self, expression: re.Pattern[str]) -> re.Match[str] | None:
+        if match := expression.match(self.source, self.position):
+            self.position = match.end()
+        return match
