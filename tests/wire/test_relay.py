@@ -2,6 +2,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 from openai.types.chat.chat_completion_chunk import ChoiceDelta
 
+import toolwire
 from toolwire.events import Arguments, CallDropped, CallEnd, CallStart, Content, Note, Reasoning
 from toolwire.wire import CallDelta, Pulse, Relay, parse_hold, to_delta, to_message
 
@@ -55,7 +56,6 @@ def test_a_long_call_that_is_cut_stays_unclosed_and_keeps_its_index():
     ("events", "finish", "reason"),
     [
         ([Content("hi")], "stop", "stop"),
-        (call(0, "{", end=CallDropped), "stop", "stop"),
         (call(0, "{}"), "stop", "tool_calls"),
         (call(0, "{}"), "length", "length"),
     ],
@@ -138,3 +138,39 @@ def test_parse_hold():
     assert [parse_hold(text) for text in ("0", "64", "unlimited")] == [0, 64, None]
     with pytest.raises(ValueError, match="'-1'"):
         parse_hold("-1")
+
+
+@pytest.mark.parametrize(
+    ("events", "hold", "reason"),
+    [
+        (call(0, '{"a": "long', end=CallDropped), 4, "length"),
+        (call(0, '{"a": "long', end=CallDropped), None, "length"),
+        ([*call(0, '{"a": "long', end=CallDropped), *call(1, "{}")], 4, "length"),
+        ([*call(0, '{"a": "long', end=CallDropped), *call(1, "{}")], None, "tool_calls"),
+        ([*call(0, "{}"), *call(1, '{"a": "long')[:-1]], 4, "length"),
+    ],
+)
+def test_a_broken_call_never_looks_finished(events, hold, reason):
+    relay = Relay(hold=hold)
+    relay.feed(events)
+    assert relay.finish_reason("stop") == reason
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("hermes", '<tool_call>\n{"arguments": {"a": 1, "a": 2}, "name": "f"}\n</tool_call>'),
+        (
+            "mistral",
+            '[TOOL_CALLS][{"name": "f", "arguments": {"a": 1, "a": 2}, "id": "abcdefghi"}]',
+        ),
+    ],
+)
+def test_a_key_is_sent_once_though_it_repeats_before_the_call_starts(format, text):
+    parser = toolwire.Parser(format)
+    [piece] = Relay().feed([*parser.feed(text), *parser.finish()])
+    assert piece.arguments == '{"a": 2}'
+
+
+def test_none_in_anthropics_shape_sends_no_call():
+    assert Relay(tool_choice={"type": "none"}).feed(call(0, "{}")) == []

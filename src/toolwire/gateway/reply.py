@@ -7,10 +7,10 @@ from toolwire.events import Event, Note
 from toolwire.gateway.backends.base import Outcome
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.planner import Plan
-from toolwire.gateway.stops import Stops
 from toolwire.parsing import Parser
 from toolwire.syntax import Format
 from toolwire.wire import Piece, Relay
+from toolwire.wire.stops import Stops
 
 
 class Reply:
@@ -42,7 +42,7 @@ class Reply:
         if len(events) > 1:
             events = _until_loop(events)
         pieces = self.relay.feed(events)
-        self.ended = self.relay.looping or (self._stops is not None and self._stops.matched)
+        self.ended = self.relay.looping or bool(self._stops is not None and self._stops.matched)
         return pieces
 
     def finish(self) -> tuple[Sequence[Piece], str]:

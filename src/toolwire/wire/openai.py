@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from toolwire.events import Content, Reasoning
-from toolwire.wire.relay import CallDelta, Piece
+from toolwire.events import CallEnd, Content, Reasoning
+from toolwire.wire.pieces import CallDelta, Piece, gather
 
 
 def to_delta(pieces: Iterable[Piece]) -> dict[str, Any]:
@@ -32,10 +32,11 @@ def to_delta(pieces: Iterable[Piece]) -> dict[str, Any]:
 
 def to_message(pieces: Iterable[Piece]) -> dict[str, Any]:
     """The assistant message of a whole reply, from all the pieces of a `Relay(hold=None)`."""
-    message = {"role": "assistant", "content": None, **to_delta(pieces)}
-    for call in message.get("tool_calls") or ():
-        del call["index"]
-    return message
+    ended: list[Piece] = []
+    for piece in pieces:
+        if type(piece) is not CallEnd:
+            ended += [piece, CallEnd(piece.index)] if type(piece) is CallDelta else [piece]
+    return gather(ended).to_openai()
 
 
 def _call(parts: list[CallDelta]) -> dict[str, Any]:

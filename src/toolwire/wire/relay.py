@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
 from typing import Literal
 
-from msgspec import Struct
-
 from toolwire.codecs.jsontext import without_repeats
 from toolwire.events import (
     Arguments,
@@ -23,25 +21,13 @@ from toolwire.events import (
     Reasoning,
 )
 from toolwire.syntax import Ids
+from toolwire.wire.choice import read_choice
+from toolwire.wire.pieces import CallDelta, Piece, Pulse
 
 DEFAULT_HOLD = 1024
 _DEFAULT_IDS = Ids()
 
-
-class CallDelta(Struct, frozen=True, gc=False):
-    """More of a call. Only a call's first delta has its `id` and `name`."""
-
-    index: int
-    arguments: str
-    id: str | None = None
-    name: str | None = None
-
-
-class Pulse(Struct, frozen=True, gc=False):
-    """A sign of life: the model is writing, and all of it is being held."""
-
-
-Piece = Reasoning | Content | CallDelta | Pulse
+FinishReason = Literal["stop", "length", "tool_calls"]
 
 
 def parse_hold(text: str) -> int | None:
@@ -58,16 +44,21 @@ class Relay:
 
     `hold` is how many characters of arguments a call may have before it starts to stream: 0
     streams everything, and None never sends part of a call. An id that this reply or `used_ids`
-    already has is replaced by `new_id(name, number)`. `on_note` gets every note.
+    already has is replaced by `new_id(name, number)`. `on_note` gets every note. With
+    `mark_ends`, each call that was sent is followed by its `CallEnd` or `CallDropped`.
     """
 
     __slots__ = (
+        "_dropped",
         "_held",
         "_held_size",
         "_hold",
+        "_left_open",
+        "_mark_ends",
         "_max_calls",
         "_new_id",
         "_on_note",
+        "_only",
         "_pulse_seconds",
         "_quiet_since",
         "_repeats_key",
@@ -88,11 +79,15 @@ class Relay:
         new_id: Callable[[str, int], str] = _DEFAULT_IDS.new,
         on_note: Callable[[Note], object] | None = None,
         pulse_seconds: float = 3.0,
+        mark_ends: bool = False,
     ) -> None:
+        mode, self._only, single = read_choice(tool_choice)
         self.calls_sent = 0
         self.looping = False
         self._hold = hold
-        self._max_calls = 0 if tool_choice == "none" else None if parallel else 1
+        self._max_calls = 0 if mode == "none" else None if parallel and not single else 1
+        self._mark_ends = mark_ends
+        self._dropped = self._left_open = False
         self._used_ids = set(used_ids)
         self._new_id = new_id
         self._on_note = on_note
@@ -105,9 +100,12 @@ class Relay:
         self._held_size = 0
         self._repeats_key = False
 
-    def feed(self, events: Sequence[Event]) -> Sequence[Piece]:
-        """Return what to send now, in order. Call it for every chunk, even one with no events."""
-        if len(events) == 1:
+    def feed(self, events: Sequence[Event], last: bool = False) -> Sequence[Piece]:
+        """Return what to send now, in order. Call it for every chunk, even one with no events.
+
+        `last` says that no more will come, which drops a call that is still open.
+        """
+        if len(events) == 1 and not last:
             # Nearly every token is one event that needs no decision.
             event = events[0]
             if type(event) is Content or type(event) is Reasoning:
@@ -133,10 +131,12 @@ class Relay:
             elif type(event) is CallEnd:
                 self._complete(pieces)
             elif type(event) is CallDropped:
-                self._start, self._streaming = None, False
+                self._drop(pieces)
             elif type(event) is Note:
                 self._note(event)
-        if pieces:
+        if last:
+            self._drop(pieces)
+        elif pieces:
             self._quiet_since = None
         elif self._quiet_since is None:
             self._quiet_since = monotonic()
@@ -145,20 +145,31 @@ class Relay:
             pieces.append(Pulse())
         return pieces
 
-    def finish_reason(self, finish: Finish) -> Literal["stop", "length", "tool_calls"]:
+    @property
+    def broken(self) -> bool:
+        """Part of a call was sent and not closed, or a call was dropped and none was sent."""
+        return self._left_open or self._streaming or (self._dropped and not self.calls_sent)
+
+    def finish_reason(self, finish: Finish) -> FinishReason:
         """OpenAI's `finish_reason`, once the parser's last events have been fed."""
-        if finish == "length":
+        if finish == "length" or self.broken:
             return "length"
         return "tool_calls" if self.calls_sent else "stop"
 
     def _begin(self, start: CallStart, pieces: list[Piece]) -> None:
-        if self.calls_sent == self._max_calls:
-            why = "parallel calls are off" if self._max_calls else "tool_choice is none"
+        if why := self._refusal(start.name):
             self._note(Note("stray", f"a call was withheld because {why}", start.name))
         elif self._hold == 0:
             pieces.append(self._release(start, ""))
         else:
-            self._start, self._held, self._held_size, self._repeats_key = start, [], 0, False
+            self._start, self._held, self._held_size = start, [], 0
+
+    def _refusal(self, name: str) -> str | None:
+        if self.calls_sent == self._max_calls:
+            return "parallel calls are off" if self._max_calls else "tool_choice is none"
+        if self._only is not None and name not in self._only:
+            return "tool_choice does not allow its tool"
+        return None
 
     def _complete(self, pieces: list[Piece]) -> None:
         if self._start is not None:
@@ -166,7 +177,17 @@ class Relay:
             if self._repeats_key:
                 arguments = without_repeats(arguments)
             pieces.append(self._release(self._start, arguments))
-        self._streaming = False
+        if self._streaming and self._mark_ends:
+            pieces.append(CallEnd(self.calls_sent - 1))
+        # Cleared here, since the note precedes a call whose arguments precede its name or id.
+        self._streaming = self._repeats_key = False
+
+    def _drop(self, pieces: list[Piece]) -> None:
+        self._dropped |= self._start is not None
+        self._left_open |= self._streaming
+        if self._streaming and self._mark_ends:
+            pieces.append(CallDropped(self.calls_sent - 1))
+        self._start, self._streaming, self._repeats_key = None, False, False
 
     def _release(self, start: CallStart, arguments: str) -> CallDelta:
         call_id, number = start.id, len(self._used_ids)
@@ -180,6 +201,8 @@ class Relay:
     def _note(self, note: Note) -> None:
         if note.kind == "repeated_key":
             self._repeats_key = True
+        elif note.kind == "truncated" and self._max_calls != 0:
+            self._dropped = True  # A call that is cut before its name has no other event.
         elif note.kind == "loop":
             self.looping = True
         if self._on_note is not None:

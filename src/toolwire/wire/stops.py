@@ -11,7 +11,7 @@ from toolwire.events import CallStart, Content, Event
 
 class Stops:
     def __init__(self, stops: Sequence[str]) -> None:
-        self.matched = False
+        self.matched: str | None = None
         self._stops = stops
         self._heads = {stop[:end] for stop in stops for end in range(1, len(stop))}
         self._longest = max(map(len, stops))
@@ -25,9 +25,9 @@ class Stops:
                 passed += [*self.flush(), event] if type(event) is CallStart else [event]
                 continue
             text = self._held + event.text
-            end = self._first_match(text)
-            self.matched = end is not None
-            if end is None:
+            if match := self._first_match(text):
+                _, end, self.matched = match
+            else:
                 starts = range(max(0, len(text) - self._longest), len(text))
                 end = next((i for i in starts if text[i:] in self._heads), len(text))
             self._held = "" if self.matched else text[end:]
@@ -41,7 +41,7 @@ class Stops:
         held, self._held = self._held, ""
         return [Content(held)] if held else []
 
-    def _first_match(self, text: str) -> int | None:
-        """The match that is complete first wins, so that chunking does not matter."""
-        found = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
-        return min(found)[1] if found else None
+    def _first_match(self, text: str) -> tuple[int, int, str] | None:
+        """Its end, start and text. The first to be complete wins, so chunking does not matter."""
+        found = [(at + len(stop), at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]
+        return min(found, default=None)

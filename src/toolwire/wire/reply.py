@@ -1,0 +1,162 @@
+"""One reply: the model's raw text in, the pieces to send out."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from toolwire.events import Event, Note
+from toolwire.formats import resolve
+from toolwire.message import Message
+from toolwire.parsing import Parser
+from toolwire.syntax import Format
+from toolwire.wire.pieces import Piece, gather
+from toolwire.wire.relay import DEFAULT_HOLD, FinishReason, Relay
+from toolwire.wire.stops import Stops
+from toolwire.wire.terms import Terms
+
+Ending = Literal["stop", "length", "stop_string"]
+"""The model ended its turn, ran into a limit, or was cut by the engine at a stop string."""
+
+
+class Reply:
+    """Owns the parser, the stop strings, the relay and the finish reason.
+
+    `hold` is the relay's, and None suits a reply that is not streamed. With `keep_text`, `text`
+    has all that was fed. A server that cannot abort a generation passes `abortable=False`, and a
+    loop is then only noted. `rewrite` may change the parser's events before they are relayed.
+    """
+
+    __slots__ = (
+        "_abortable",
+        "_chunks",
+        "_parser",
+        "_relay",
+        "_rewrite",
+        "_stops",
+        "ending",
+        "format",
+        "notes",
+        "terms",
+    )
+
+    def __init__(
+        self,
+        format: str | Format,
+        terms: Terms,
+        *,
+        hold: int | None = DEFAULT_HOLD,
+        on_note: Callable[[Note], object] | None = None,
+        keep_text: bool = False,
+        abortable: bool = True,
+        rewrite: Callable[[Sequence[Event]], Sequence[Event]] | None = None,
+    ) -> None:
+        self.format = format = resolve(format)
+        self.terms = terms
+        self.ending: Ending | None = None
+        self.notes: list[Note] = []
+        notes = self.notes  # A bound method would make a cycle, and outlive the request.
+
+        def take_note(note: Note) -> None:
+            notes.append(note)
+            if on_note is not None:
+                on_note(note)
+
+        self._parser = Parser(
+            format,
+            terms.tools,
+            reasoning_open=terms.opens_in_reasoning(format),
+            read_calls=bool(terms.tools),
+        )
+        self._relay = Relay(
+            hold=hold,
+            tool_choice=terms.tool_choice,
+            parallel=terms.parallel,
+            used_ids=terms.used_ids,
+            new_id=format.ids.new,
+            on_note=take_note,
+            mark_ends=True,
+        )
+        self._stops = Stops(terms.stop) if terms.stop else None
+        self._chunks: list[str] | None = [] if keep_text else None
+        self._abortable = abortable
+        self._rewrite = rewrite
+
+    def feed(self, text: str) -> Sequence[Piece]:
+        """What to send now, in order. Call it for every chunk, until the reply has `ended`."""
+        if self._chunks is not None:
+            self._chunks.append(text)
+        events = self._parser.feed(text)
+        if len(events) > 1 or self._stops is not None or self._rewrite is not None:
+            return self._relay.feed(self._filtered(events))
+        return self._relay.feed(events)
+
+    def finish(self, ending: Ending = "stop") -> Sequence[Piece]:
+        """The last pieces. If the reply had `ended` by itself, `ending` does not count."""
+        events: Sequence[Event] = ()
+        if self.ended:
+            ending = "length" if self.stop_string is None else "stop_string"
+        else:
+            events = self._parser.finish("stop" if ending == "stop" else "length")
+            events = self._filtered(events, last=True)
+        self.ending = ending
+        return self._relay.feed(events, last=True)
+
+    def read(self, text: str, ending: Ending = "stop") -> Message:
+        """A whole reply at once: the message that a client is to get."""
+        message = gather([*self.feed(text), *self.finish(ending)])
+        message.notes = self.notes
+        return message
+
+    @property
+    def ended(self) -> bool:
+        """A loop or a stop string has ended the reply: abort the generation, then `finish`."""
+        return (self._abortable and self._relay.looping) or (
+            self._stops is not None and self._stops.matched is not None
+        )
+
+    @property
+    def finish_reason(self) -> FinishReason:
+        """OpenAI's `finish_reason`, once the reply is finished."""
+        cut = self.ending == "length" and self.stop_string is None
+        looped = self._abortable and self._relay.looping
+        return self._relay.finish_reason("length" if cut or looped else "stop")
+
+    @property
+    def broken(self) -> bool:
+        """A call was sent in part, or one was dropped and none sent, so the reason is "length"."""
+        return self._relay.broken
+
+    @property
+    def stop_string(self) -> str | None:
+        """The one of `terms.stop` that ended the content."""
+        return self._stops.matched if self._stops is not None else None
+
+    @property
+    def calls_sent(self) -> int:
+        return self._relay.calls_sent
+
+    @property
+    def looping(self) -> bool:
+        return self._relay.looping
+
+    @property
+    def text(self) -> str:
+        if self._chunks is None:
+            raise RuntimeError("this reply was made without keep_text")
+        return "".join(self._chunks)
+
+    def _filtered(self, events: Sequence[Event], last: bool = False) -> Sequence[Event]:
+        if self._abortable:
+            events = _until_loop(events)
+        if self._stops is not None:
+            events = self._stops.filter(events)
+            if last:
+                events += self._stops.flush()
+        return events if self._rewrite is None else self._rewrite(events)
+
+
+def _until_loop(events: Sequence[Event]) -> Sequence[Event]:
+    """What follows a loop note is lost whether or not it arrived in the same chunk."""
+    for position, event in enumerate(events):
+        if type(event) is Note and event.kind == "loop":
+            return events[: position + 1]
+    return events

@@ -1,0 +1,116 @@
+"""What a request asks of its reply, in no API's shapes."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from msgspec import Struct, structs
+
+from toolwire.parsing import starts_in_reasoning
+from toolwire.syntax import Format
+from toolwire.tools import Tools, field
+from toolwire.wire.choice import Mode, read_choice
+
+
+class Terms(Struct, frozen=True):
+    """The one reading of a request, which the grammar, the parser and the relay all go by."""
+
+    tools: Tools
+    """Every tool that the model is shown."""
+    mode: Mode = "auto"
+    only: tuple[str, ...] | None = None
+    """The tools to which the choice is narrowed, if it is."""
+    parallel: bool = True
+    used_ids: tuple[str, ...] = ()
+    json_answer: bool = False
+    """The request asks for an answer in JSON."""
+    stop: tuple[str, ...] = ()
+    prompt: str | None = None
+    """The prompt or its tail, which shows where the reply starts."""
+    reasoning_open: bool | None = None
+
+    @classmethod
+    def of(
+        cls,
+        tools: Iterable[Any] | None = None,
+        *,
+        tool_choice: Any = "auto",
+        parallel: bool | None = True,
+        used_ids: Iterable[str] = (),
+        json_answer: bool = False,
+        stop: str | Iterable[str] | None = None,
+        prompt: str | None = None,
+        reasoning_open: bool | None = None,
+    ) -> Self:
+        """Raises ValueError for a choice that cannot be read, or that the tools cannot meet."""
+        offered = Tools.of(tools)
+        mode, only, single = read_choice(tool_choice)
+        for name in only or ():
+            if name not in offered:
+                raise ValueError(f"tool_choice names the tool {name!r}, which is not offered")
+        if not (offered if only is None else only):
+            if mode == "required":
+                raise ValueError("tool_choice requires a call, but no tool is offered")
+            mode = "none"
+        return cls(
+            offered,
+            mode,
+            None if mode == "none" else only,
+            parallel is not False and not single,
+            tuple(used_ids),
+            json_answer,
+            tuple(filter(None, [stop] if isinstance(stop, str) else stop or ())),
+            prompt,
+            reasoning_open,
+        )
+
+    @classmethod
+    def of_request(cls, request: Any, tools: Iterable[Any] | None = None) -> Self:
+        """Reads a chat or Responses request, as a dict or an engine's object.
+
+        `tools` are those that the model is shown, if they are not the request's own. Stop strings
+        are left to the engine that took the request.
+        """
+        offered = Tools.of(field(request, "tools") if tools is None else tools)
+        history = field(request, "messages") or field(request, "input")
+        answer = field(request, "response_format") or field(field(request, "text"), "format")
+        return cls.of(
+            offered,
+            tool_choice=field(request, "tool_choice") if offered else "none",
+            parallel=field(request, "parallel_tool_calls"),
+            used_ids=_answered_ids(history) if isinstance(history, list) else (),
+            json_answer=field(answer, "type") in ("json_object", "json_schema"),
+        )
+
+    @property
+    def allowed(self) -> tuple[str, ...]:
+        """The names of the tools that may be called."""
+        return () if self.mode == "none" else self.only or tuple(self.tools)
+
+    @property
+    def forces_call(self) -> bool:
+        return self.mode == "required"
+
+    @property
+    def tool_choice(self) -> str | dict[str, Any]:
+        """The choice as JSON. With `parallel`, `Terms.of` and `constrain` read it back the same."""
+        if self.only is None:
+            return self.mode
+        tools = [{"type": "function", "name": name} for name in self.only]
+        return {"type": "allowed_tools", "mode": self.mode, "tools": tools}
+
+    def starting(self, *, prompt: str | None = None, reasoning_open: bool | None = None) -> Self:
+        """These terms with another start, for a server that renders its prompt later."""
+        return structs.replace(self, prompt=prompt, reasoning_open=reasoning_open)
+
+    def opens_in_reasoning(self, format: Format) -> bool:
+        """Whether the reply starts inside reasoning. With no start given, the family's default."""
+        if self.reasoning_open is not None:
+            return self.reasoning_open
+        if self.prompt is None:
+            return format.reasoning_open
+        return starts_in_reasoning(format, self.prompt)
+
+
+def _answered_ids(history: list[Any]) -> list[str]:
+    """Read from the results, since an engine may hold the calls in one-shot iterators."""
+    return [id for item in history if (id := field(item, "tool_call_id") or field(item, "call_id"))]
