@@ -6,24 +6,23 @@ import sys
 
 import pytest
 
-from toolwire import Note
 from toolwire.capture import Capture, Record, parse_size, writer
-from toolwire.formats import resolve
-from toolwire.tools import Tools
+from toolwire.wire import Reply, Terms
 
-CUT = Note("truncated", "a call was cut", raw="<tool_call>")
-TOOLS = Tools([{"name": "find", "description": "Finds.", "parameters": {"type": "object"}}])
-
-
-def record(id="a", text="<tool_call>", notes=(CUT,)):
-    start = {"reasoning_open": False, "finish": "length"}
-    return Record.of(id, resolve("hermes"), TOOLS, text=text, notes=notes, **start)
+TOOLS = [{"name": "find", "description": "Finds.", "parameters": {"type": "object"}}]
+CUT = '<tool_call>{"name": "find", "arguments": {"q": "te'
 
 
-def write(path, *records, **options):
+def reply(text=CUT):
+    reply = Reply("hermes", Terms.of(TOOLS), keep_text=True)
+    reply.read(text, "length")
+    return reply
+
+
+def write(path, replies, **options):
     capture = Capture(path, **options)
-    for each in records:
-        capture.add(each)
+    for id, each in replies.items():
+        capture.add_reply(id, each)
     capture.close()
 
 
@@ -37,8 +36,8 @@ def path(tmp_path):
 
 
 def test_a_line_holds_what_a_parse_needs(path):
-    text = "海\n\u2028\x1b[2J\ud800"
-    write(path, record(text=text))
+    text = "海\n\u2028\x1b[2J\ud800" + CUT
+    write(path, {"a": reply(text)})
     [line] = lines(path)
     assert line.pop("time").endswith("+00:00")
     assert line == {
@@ -49,16 +48,18 @@ def test_a_line_holds_what_a_parse_needs(path):
         "tools": [{"name": "find", "parameters": {"type": "object"}, "strict": False}],
         "tool_choice": "auto",
         "parallel": True,
+        "json_answer": False,
+        "stop": [],
         "reasoning_open": False,
         "text": text,
         "finish": "length",
-        "notes": [{"kind": "truncated", "message": "a call was cut"}],
+        "notes": [{"kind": "truncated", "message": reply().notes[0].message}],
     }
 
 
 @pytest.mark.parametrize(("keep_all", "kept"), [(False, ["a"]), (True, ["a", "b"])])
 def test_only_replies_with_a_note_are_kept_by_default(path, keep_all, kept):
-    write(path, record("a"), record("b", notes=()), keep_all=keep_all)
+    write(path, {"a": reply(), "b": reply("Hello.")}, keep_all=keep_all)
     assert [line["id"] for line in lines(path)] == kept
 
 
@@ -67,7 +68,7 @@ def test_the_file_is_private(path, exists):
     if exists:
         path.touch()
         path.chmod(0o664)
-    write(path)
+    write(path, {})
     assert path.stat().st_mode & 0o777 == 0o600
 
 
@@ -83,7 +84,7 @@ def test_a_path_that_cannot_hold_a_capture_is_refused_at_once(path, monkeypatch)
 
 
 def test_the_file_stops_at_its_limit_with_one_warning(path, caplog):
-    write(path, *map(record, "abcde"), limit=len(record().line()) * 2 + 1)
+    write(path, dict.fromkeys("abcde", reply()), limit=len(Record.of("a", reply()).line()) * 2 + 1)
     assert [line["id"] for line in lines(path)] == ["a", "b"]
     [warning] = caplog.messages
     assert "'c' is not in" in warning and "limit" in warning
@@ -92,14 +93,14 @@ def test_the_file_stops_at_its_limit_with_one_warning(path, caplog):
 def test_a_file_that_was_moved_away_is_begun_again(path):
     capture = Capture(path)
     path.rename(path.with_suffix(".old"))
-    capture.add(record())
+    capture.add_reply("a", reply())
     capture.close()
     assert len(lines(path)) == 1 and path.stat().st_mode & 0o777 == 0o600
 
 
 def test_an_unfinished_line_costs_no_other(path):
-    path.write_bytes(record().line()[:40])
-    write(path, record("b"))
+    path.write_bytes(Record.of("a", reply()).line()[:40])
+    write(path, {"b": reply()})
     assert json.loads(path.read_text().splitlines()[1])["id"] == "b"
 
 
@@ -110,7 +111,7 @@ def test_a_stuck_or_failing_file_neither_blocks_nor_raises(path, caplog, monkeyp
     with path.open() as other:
         fcntl.flock(other, fcntl.LOCK_EX)
         for id in "abc":
-            capture.add(record(id))
+            capture.add_reply(id, reply())
     capture.close()
     assert [line["id"] for line in lines(path)] == ["a", "b"]
     assert "does not keep up" in caplog.text
@@ -118,19 +119,19 @@ def test_a_stuck_or_failing_file_neither_blocks_nor_raises(path, caplog, monkeyp
     capture = Capture(path)
     path.unlink()
     path.mkdir()
-    capture.add(record("d"))
+    capture.add_reply("d", reply())
     capture.close()
-    capture.add(record("e"))
+    capture.add_reply("e", reply())
     assert "'d' is not in" in caplog.text and "'e' is not in" in caplog.text
 
 
 WORKER = """
 import sys
-from tests.capture.test_writer import Capture, record
+from tests.capture.test_writer import CUT, Capture, reply
 
 capture = Capture(sys.argv[1], limit=20_000_000)
 for number in range(100):
-    capture.add(record(f"{sys.argv[2]}-{number}", text=sys.argv[2] * 100_000))
+    capture.add_reply(f"{sys.argv[2]}-{number}", reply(sys.argv[2] * 100_000 + CUT))
 """
 
 
@@ -139,15 +140,18 @@ def test_several_processes_share_a_file_and_its_limit(path, pytestconfig):
     workers = [subprocess.Popen(command, cwd=pytestconfig.rootpath) for command in commands]
     assert [worker.wait() for worker in workers] == [0, 0, 0]
     assert 19_800_000 < path.stat().st_size <= 20_000_000
-    assert all(line["text"] == line["id"][0] * 100_000 for line in lines(path))
+    assert all(line["text"] == line["id"][0] * 100_000 + CUT for line in lines(path))
 
 
 def test_the_environment_turns_it_on(path, monkeypatch):
     assert Capture.from_environment() is None
     monkeypatch.setenv("TOOLWIRE_CAPTURE", str(path))
-    assert not Capture.from_environment().keeps(noted=False)
-    monkeypatch.setenv("TOOLWIRE_CAPTURE_KEEP", "all")
-    assert Capture.from_environment().keeps(noted=False)
+    for keep in ("", "all"):
+        monkeypatch.setenv("TOOLWIRE_CAPTURE_KEEP", keep)
+        capture = Capture.from_environment()
+        capture.add_reply(keep, reply("Hello."))
+        capture.close()
+    assert [line["id"] for line in lines(path)] == ["all"]
     for name in ("TOOLWIRE_CAPTURE_LIMIT", "TOOLWIRE_CAPTURE_KEEP"):
         monkeypatch.setenv(name, "lots")
         with pytest.raises(ValueError, match=f"{name}.*'lots'"):

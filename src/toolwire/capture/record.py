@@ -5,15 +5,14 @@ added within a version; any other change takes a new one.
 """
 
 import json
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from toolwire.events import Finish, Note
-from toolwire.syntax import Format
-from toolwire.tools import Tool, Tools
+from toolwire.events import Finish
+from toolwire.tools import Tool
+from toolwire.wire import Reply
 
 VERSION = 1
 
@@ -33,41 +32,34 @@ class Record(Struct, frozen=True, kw_only=True):
     suffix: str = ""
     """The part of the format's markers that varies with the checkpoint."""
     tools: list[dict[str, Any]]
-    tool_choice: str = "auto"
+    tool_choice: str | dict[str, Any] = "auto"
     parallel: bool = True
+    json_answer: bool = False
+    stop: tuple[str, ...] = ()
     reasoning_open: bool
     text: str
     finish: Finish
     notes: list[StoredNote]
 
     @classmethod
-    def of(
-        cls,
-        id: str,
-        format: Format,
-        tools: Tools,
-        *,
-        tool_choice: str = "auto",
-        parallel: bool = True,
-        reasoning_open: bool,
-        text: str,
-        finish: Finish,
-        notes: Iterable[Note],
-    ) -> "Record":
-        """`tool_choice` is "auto", "none" or "required"; `finish` is what the parser was told."""
+    def of(cls, id: str, reply: Reply) -> "Record":
+        """A reply that was made with `keep_text`. One that was never finished counts as cut."""
+        terms, format = reply.terms, reply.format
         return cls(
             version=VERSION,
             id=id,
             time=datetime.now(UTC).isoformat(timespec="seconds"),
             format=format.name,
             suffix=format.suffix,
-            tools=[_definition(tool) for tool in tools.values()],
-            tool_choice=tool_choice,
-            parallel=parallel,
-            reasoning_open=reasoning_open,
-            text=text,
-            finish=finish,
-            notes=[StoredNote(note.kind, note.message) for note in notes],
+            tools=[_definition(tool) for tool in terms.tools.values()],
+            tool_choice=terms.tool_choice,
+            parallel=terms.parallel,
+            json_answer=terms.json_answer,
+            stop=terms.stop,
+            reasoning_open=terms.opens_in_reasoning(format),
+            text=reply.text,
+            finish="stop" if reply.ending == "stop" else "length",
+            notes=[StoredNote(note.kind, note.message) for note in reply.notes],
         )
 
     def line(self) -> bytes:

@@ -13,10 +13,11 @@ from threading import Semaphore
 from time import monotonic
 
 from toolwire.capture.record import Record
+from toolwire.wire import Reply
 
 DEFAULT_LIMIT = 10**9
 _BACKLOG = 1024
-"""Records that may wait for a slow disk. Later ones are lost, so that memory stays bounded."""
+"""Replies that may wait for a slow disk. Later ones are lost, so that memory stays bounded."""
 _QUIET_SECONDS = 60.0
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -69,33 +70,32 @@ class Capture:
             raise ValueError(f"TOOLWIRE_CAPTURE_LIMIT: {error}") from None
         return cls(path, keep_all=keep == "all", limit=limit, logger=logger)
 
-    def keeps(self, noted: bool) -> bool:
-        """Whether a reply is wanted. Asking first spares making its record."""
-        return noted or self._keep_all
+    def add_reply(self, request_id: str, reply: Reply) -> None:
+        """Takes a reply that was made with `keep_text` and will not be fed again.
 
-    def add(self, record: Record) -> None:
-        """Returns at once. A record that cannot be written is lost, with a warning in the log."""
-        if not self.keeps(bool(record.notes)):
+        Returns at once. A reply that cannot be written is lost, with a warning in the log.
+        """
+        if not (reply.notes or self._keep_all):
             return
         if not self._room.acquire(blocking=False):
-            self._warn(record, "the disk does not keep up")
+            self._warn(request_id, "the disk does not keep up")
             return
         try:
-            self._writer.submit(self._write, record)
+            self._writer.submit(self._write, request_id, reply)
         except RuntimeError as error:  # Closed, or no thread can be started.
-            self._warn(record, error)
+            self._warn(request_id, error)
 
     def close(self) -> None:
-        """Waits for the records that were added. Python does the same when it exits."""
+        """Waits for the replies that were added. Python does the same when it exits."""
         self._writer.shutdown()
 
-    def _write(self, record: Record) -> None:
+    def _write(self, request_id: str, reply: Reply) -> None:
         try:
-            line = record.line()
+            line = Record.of(request_id, reply).line()
             with _private_file(self._path) as file:
                 self._append(file, line)
         except Exception as error:
-            self._warn(record, error)
+            self._warn(request_id, error)
         finally:
             self._room.release()
 
@@ -114,10 +114,10 @@ class Capture:
             file.truncate(size)
             raise ValueError("the disk is full")
 
-    def _warn(self, record: Record, cause: object) -> None:
+    def _warn(self, request_id: str, cause: object) -> None:
         if (now := monotonic()) >= self._quiet_until:
             self._quiet_until = now + _QUIET_SECONDS
-            self._logger.warning("toolwire: %.200a is not in %s: %s", record.id, self._path, cause)
+            self._logger.warning("toolwire: %.200a is not in %s: %s", request_id, self._path, cause)
 
 
 @contextmanager
