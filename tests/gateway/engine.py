@@ -24,6 +24,7 @@ class Script:
     status: int = 200
     cue: str = field(default_factory=lambda: f"cue-{uuid.uuid4().hex}")
     request: dict | None = None
+    requests: list = field(default_factory=list)
     headers: dict | None = None
     prompt: str = ""
     sent: int = 0
@@ -87,6 +88,7 @@ class Engine:
         cues = re.findall(r"cue-[0-9a-f]{32}", prompt)
         script = self._scripts[cues[-1]] if cues else Script([self._forced_word(body) or "Hello."])
         script.request, script.headers, script.prompt = body, dict(request.headers), prompt
+        script.requests.append(body)
         script.started.set()
         if script.status != 200:
             error = {"message": "scripted fault", "code": script.status}

@@ -1,17 +1,16 @@
 """What a client gets when all goes well."""
 
 import json
+import re
 import socket
 
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 import toolwire
-from toolwire.events import Content, Reasoning
-from toolwire.gateway.bodies import Completion
-from toolwire.wire import CallDelta, Pulse, to_delta
 
 from .engine import CONTEXT
-from .running import calls_of
+from .running import calls_of, eventually
 from .tiny import call, tokenizer, tool
 
 every_dialect = pytest.mark.parametrize("dialect", ["vllm", "sglang", "llamacpp"])
@@ -47,6 +46,12 @@ def test_raw_values_take_the_types_of_their_schema(serve, engine):
     assert calls_of(message) == [("weather", {"zip": "7", "days": 7})]
 
 
+@pytest.mark.parametrize("rest", ["", '" oops}\n</tool_call>'], ids=["turn ends", "breaks"])
+def test_a_long_call_that_is_lost_ends_the_reply_as_length(engine, gateway, stream, rest):
+    script = engine.script(call(city="x" * 2000)[:-100] + rest)
+    assert gateway.ask(script.cue, stream, tools=[tool()])[1] == "length"
+
+
 def test_a_long_cut_call_streams_unclosed_and_can_be_sent_back(engine, gateway):
     script = engine.script(call(city="x" * 2000)[:-100], end="length")
     message, reason, _ = gateway.ask(script.cue, True, tools=[tool()])
@@ -65,7 +70,7 @@ def test_a_long_cut_call_streams_unclosed_and_can_be_sent_back(engine, gateway):
         ({"tool_choice": "none"}, 0),
         ({"parallel_tool_calls": False}, 1),
         ({"tool_choice": "required"}, 2),
-        ({"tool_choice": {"type": "function", "function": {"name": "weather"}}}, 2),
+        ({"tool_choice": {"type": "function", "function": {"name": "weather"}}}, 1),
         (
             {
                 "tool_choice": {
@@ -143,7 +148,11 @@ def test_sampling_settings_reach_the_engine(engine, gateway, dialect):
     extra = {"repetition_penalty": 1.5, "top_k": 7}
     gateway.create(script.cue, max_completion_tokens=9, user="me", n=1, extra_body=extra, **given)
     if dialect == "llamacpp":
-        own = {"n_predict": 9, "repeat_penalty": 1.5}
+        own = {
+            "n_predict": 9,
+            "repeat_penalty": 1.5,
+            "repeat_last_n": len(script.request["prompt"]) + 9,
+        }
         assert "<tool_call>" in script.request["preserved_tokens"]
     else:
         own = {"max_tokens": 9, "repetition_penalty": 1.5, "model": "own"}
@@ -153,6 +162,49 @@ def test_sampling_settings_reach_the_engine(engine, gateway, dialect):
         }
     expected = given | own | {"top_k": 7, "temperature": 0.6, "min_p": 0}
     assert {name: script.request[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"store": True},
+        {"verbosity": "low"},
+        {"usage": {"include": True}},
+        {"stream": True, "stream_options": {"continuous_usage_stats": True}},
+        {"prediction": {"type": "content", "content": "Hello."}},
+        {"cache_salt": "tenant", "priority": 0},
+    ],
+    ids=str,
+)
+@every_dialect
+def test_fields_with_no_bearing_on_the_reply_are_accepted(gateway, fields):
+    assert gateway.post(**fields).status == 200
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields"),
+    [
+        ("vllm", {"cache_salt": "tenant", "priority": 2, "min_tokens": 3, "bad_words": ["a"]}),
+        ("sglang", {"cache_salt": "tenant", "priority": 2, "min_tokens": 3}),
+        ("llamacpp", {"dry_multiplier": 0.8, "repeat_last_n": 5, "id_slot": 0}),
+    ],
+)
+def test_an_engines_own_fields_are_passed_on(engine, gateway, fields):
+    script = engine.script("Hi.")
+    assert gateway.post(script.cue, **fields).status == 200
+    assert {name: script.request[name] for name in fields} == fields
+
+
+def test_half_a_surrogate_pair_loses_only_itself(engine, gateway):
+    script = engine.script("Hi.")
+    function = {"name": "weather", "arguments": '{"city": "Oslo \\ud83d", "b": "\\\\ud83d"}'}
+    messages = [
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": f"{script.cue} 🙂 cut \ud83d"},
+    ]
+    assert gateway.post(messages=messages).status == 200
+    assert '{"city": "Oslo \ufffd", "b": "\\\\ud83d"}' in script.prompt
+    assert "🙂 cut \ufffd" in script.prompt
 
 
 @pytest.mark.parametrize(("dialect", "room"), [("vllm", CONTEXT), ("sglang", CONTEXT - 6)])
@@ -204,17 +256,57 @@ def test_models_health_and_metrics(engine, gateway):
     assert [gateway.metric(name) - 1 for name in names] == before
 
 
+@every_dialect
+def test_several_choices(engine, gateway, stream):
+    script = engine.script(f"Sure.\n{call(city='Oslo')}")
+    options = {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
+    reply = gateway.create(script.cue, tools=[tool()], n=3, seed=8, **options)
+    if stream:
+        state = ChatCompletionStreamState()
+        for chunk in reply:
+            state.handle_chunk(chunk)
+        reply = state.get_final_completion()
+    assert [(c.index, c.message.content, c.finish_reason) for c in reply.choices] == [
+        (index, "Sure.", "tool_calls") for index in range(3)
+    ]
+    assert len({choice.message.tool_calls[0].id for choice in reply.choices}) == 3
+    assert sorted(request["seed"] for request in script.requests) == [8, 9, 10]
+    assert reply.usage.prompt_tokens == len(script.request["prompt"])
+
+
 @pytest.mark.parametrize(
-    "pieces",
+    ("prefill", "effort", "raw", "rest", "reasoning", "content"),
     [
-        [Content('a"\n☕%b')],
-        [Reasoning("\\")],
-        [CallDelta(2, '"x')],
-        [CallDelta(0, "{}", "id", "f")],
-        [Pulse()],
-        [Reasoning("a"), Content("b")],
+        ({"content": "It is"}, "none", "It is", " cold.", None, " cold."),
+        ({"content": "A:\n"}, "none", "A:\n", "1", None, "1"),
+        ({"content": "a <"}, "none", "a <", " b", None, " b"),
+        ({"content": "It"}, "high", "<think>\n\n</think>\n\nIt", " is.", None, " is."),
+        ({"reasoning": "So"}, "high", "<think>\nSo", " yes.\n</think>\n\nA", " yes.", "A"),
     ],
 )
-def test_the_quick_way_to_write_a_chunk_agrees_with_the_plain_one(pieces):
-    completion = Completion("DELTA")
-    assert completion.pieces_chunk(pieces) == completion.chunk(to_delta(pieces))
+def test_a_prefill_is_continued(engine, gateway, prefill, effort, raw, rest, reasoning, content):
+    script = engine.script(rest)
+    messages = [{"role": "user", "content": script.cue}, {"role": "assistant", **prefill}]
+    fields = {"extra_body": {"continue_final_message": True}, "reasoning_effort": effort}
+    message, _, _ = gateway.ask(messages, True, tools=[tool()], **fields)
+    assert (message.get("reasoning"), message["content"]) == (reasoning, content)
+    assert script.prompt.endswith(f"<|im_start|>assistant\n{raw}")
+
+
+def test_an_image_in_a_result_becomes_a_notice(engine, gateway):
+    script = engine.script("Hi.")
+    parts = [{"type": "text", "text": script.cue}, {"type": "image_url", "image_url": {"url": ""}}]
+    gateway.create([{"role": "tool", "tool_call_id": "1", "content": parts}])
+    assert "returned an image, which cannot be shown" in script.prompt
+
+
+def test_served_names_notes_in_the_log_and_the_capture(serve, engine, tmp_path):
+    path = tmp_path / "capture.jsonl"
+    with serve(engine, "--served-model-name", "a", "b", "--capture", path) as gateway:
+        assert [card.id for card in gateway.client.models.list()] == ["a", "b"]
+        assert json.load(gateway.post(model="b"))["model"] == "a"
+        cut = call(city="Oslo")[:-20]
+        id = gateway.post(engine.script(cut).cue, tools=[tool()]).headers["X-Request-Id"]
+        assert re.search(f"truncated: .*{id}", gateway.log())
+        record = json.loads(eventually(path.read_text))
+    assert (record["id"], record["text"], record["tools"][0]["name"]) == (id, cut, "weather")

@@ -78,6 +78,13 @@ def test_a_reply_that_breaks_off_never_looks_complete(engine, gateway, fault):
     assert last["error"]["type"] == "server_error"
 
 
+def test_an_error_after_the_finish_in_the_same_read_costs_no_text(engine, gateway, stream):
+    error = b'data: {"error": {"message": "out of memory", "code": 500}}\n\n'
+    script = engine.script([engine.event("Whole") + engine.event(".", "stop") + error], end="close")
+    message, reason, _ = gateway.ask(script.cue, stream)
+    assert (message.get("content"), reason) == ("Whole.", "stop")
+
+
 def test_the_official_client_raises_on_the_error_event(engine, gateway):
     go = threading.Event()
     chunks = gateway.create(engine.script(["Half", go], end="die").cue, stream=True)

@@ -8,9 +8,9 @@ import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 from toolwire.formats import resolve
+from toolwire.gateway.conversation import read_conversation
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.prompts import Prompter
-from toolwire.gateway.request import read_request
 from toolwire.models import Model
 from toolwire.parsing import starts_in_reasoning
 
@@ -21,7 +21,7 @@ CONTROL = [*tiny.SPECIAL, *tiny.ADDED]
 
 
 def prompt(folder, messages, format="hermes", **fields):
-    request = read_request(json.dumps({"messages": messages, **fields}).encode(), {})
+    request = read_conversation({"messages": messages, **fields}, {})
     return Prompter(Model(folder), resolve(format)).prompt(request, 10**7)
 
 
@@ -59,7 +59,7 @@ def test_no_text_adds_a_control_token_or_changes_the_prompts_text(tmp_path):
     prompter = Prompter(model, resolve("hermes"))
 
     def ids(fields):
-        return prompter.prompt(read_request(json.dumps(fields).encode(), {}), 10**7).ids
+        return prompter.prompt(read_conversation(fields, {}), 10**7).ids
 
     innocent = control_tokens(ids(everywhere("a")), vocabulary)
     scraps = [*CONTROL, "<", ">", "<|", "|>", "im_end", "<|im_", "think>", " ", "\n", "é", "1"]
@@ -129,7 +129,8 @@ def test_a_tiktoken_vocabulary_is_read_without_running_its_code(tmp_path):
     assert len(prompt(tmp_path, [user(" " * 2_000_000)]).ids) == 2_000_001
 
 
-CALLS = "{% for m in messages %}{% for call in m.tool_calls %}BODY{% endfor %}{% endfor %}"
+CALLS = """{% for m in messages %}{% for call in m.tool_calls %}
+{{- call.function.name }}BODY{% endfor %}{% endfor %}"""
 
 
 @pytest.mark.parametrize(
@@ -146,7 +147,7 @@ CALLS = "{% for m in messages %}{% for call in m.tool_calls %}BODY{% endfor %}{%
 @pytest.mark.parametrize("arguments", ['{"a":"\\u00e9"}', {"a": "é"}, json.dumps('{"a": "é"}')])
 def test_arguments_take_the_shape_that_the_template_expects(tmp_path, body, expected, arguments):
     tiny.write_model(tmp_path, CALLS.replace("BODY", body))
-    assert text_of(tmp_path, [called(arguments, content=None)]) == expected
+    assert text_of(tmp_path, [called(arguments, content=None)]) == f"weather{expected}"
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_arguments_take_the_shape_that_the_template_expects(tmp_path, body, expe
 )
 def test_arguments_that_are_no_object_are_left_out(tmp_path, arguments):
     tiny.write_model(tmp_path, CALLS.replace("BODY", "{{ call.function.arguments | tojson }}"))
-    assert text_of(tmp_path, [called(arguments)]) == "{}"
+    assert text_of(tmp_path, [called(arguments)]) == "weather{}"
 
 
 @pytest.mark.parametrize(
@@ -166,8 +167,9 @@ def test_arguments_that_are_no_object_are_left_out(tmp_path, arguments):
     ],
 )
 def test_foreign_ids_are_replaced_in_calls_and_results_alike(tmp_path, format, ids):
-    template = """{% for m in messages %}{% for call in m.tool_calls %}{{ call.id }} {% endfor %}
-{{- m.tool_call_id ~ " " ~ m.name ~ " " if m.role == "tool" }}{% endfor %}"""
+    template = """{% for m in messages %}{% for call in m.tool_calls %}
+{{- call.id }} {{ call.function | tojson if call.function.arguments }}{% endfor %}
+{{- m.tool_call_id ~ " " ~ m.name ~ " " ~ m.content if m.role == "tool" }}{% endfor %}"""
     tiny.write_model(tmp_path, template)
     messages = []
     for name, id in zip("abc", ["same", "functions.b:1", "same"], strict=True):
@@ -179,7 +181,8 @@ def test_foreign_ids_are_replaced_in_calls_and_results_alike(tmp_path, format, i
 def test_roles_parts_and_reasoning(tmp_path):
     template = """{% for m in messages %}
 {{ raise_exception("not both") if m.tool_calls and m.content and m.thinking }}
-{{- m.role }}:{{ m.thinking }}:{{ m.content }};{% endfor %}"""
+{{- m.role }}:{{ m.thinking }}:{{ m.content }};
+{{- m.tool_calls | tojson if m.tool_calls and m.tool_calls[0].function.arguments }}{% endfor %}"""
     tiny.write_model(tmp_path, template)
     parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
     messages = [
@@ -196,8 +199,86 @@ def test_a_template_that_needs_every_field_of_a_tool(tmp_path):
     assert text_of(tmp_path, [user("a")], tools=[tool()]) == "#"
 
 
-@pytest.mark.parametrize("fields", [{"tools": [tool()]}, {"reasoning_effort": "high"}])
-def test_what_the_template_would_ignore_is_refused(tmp_path, fields):
+def test_tools_that_the_template_would_ignore_are_refused(tmp_path):
     tiny.write_model(tmp_path, "{{ messages[0].content }}")
     with pytest.raises(ApiError, match="template has no"):
-        prompt(tmp_path, [user("a")], **fields)
+        prompt(tmp_path, [user("a")], tools=[tool()])
+
+
+def test_reasoning_effort_on_a_model_without_reasoning(tmp_path):
+    tiny.write_model(tmp_path, "{{ messages[0].content }}")
+    assert text_of(tmp_path, [user("a")], reasoning_effort="high") == "a"
+
+
+def test_calls_that_the_template_does_not_write_are_written_in_the_format(tmp_path):
+    tiny.write_model(tmp_path, "{% for m in messages %}{{ m.content }};{% endfor %}")
+    messages = [user("a"), called({"city": "<tool_call>"}, content="Wait."), result("b")]
+    assert text_of(tmp_path, messages) == f"a;Wait.\n{tiny.call(city='<tool_call>')};b;"
+    tokens = control_tokens(prompt(tmp_path, messages).ids, tiny.tokenizer())
+    assert tokens == ["<tool_call>", "</tool_call>"]
+
+
+def turns(body):
+    return "{% for m in messages %}" + body + "{% endfor %}"
+
+
+WRITE_CALLS = (
+    "{% for c in m.tool_calls %}{{ c.function.name }}({{ c.function.arguments.city }}){% endfor %}"
+)
+PLAIN = "{{ m.role }}:{{ m.content }}" + WRITE_CALLS + ";"
+LATE_SYSTEM = 'm.role == "system" and not loop.first'
+SYSTEMS = [
+    {"role": "system", "content": "s"},
+    {"role": "developer", "content": "d"},
+    user("a"),
+    {"role": "system", "content": "late"},
+]
+
+
+@pytest.mark.parametrize(
+    ("body", "messages", "expected"),
+    [
+        (PLAIN, SYSTEMS, "system:s;system:d;user:a;system:late;"),
+        (
+            "{% if not (" + LATE_SYSTEM + ") %}" + PLAIN + "{% endif %}",
+            SYSTEMS,
+            "system:s\n\nd;user:a\n\nlate;",
+        ),
+        (
+            "{{ raise_exception('no') if " + LATE_SYSTEM + " }}" + PLAIN,
+            SYSTEMS,
+            "system:s\n\nd;user:a\n\nlate;",
+        ),
+        (
+            "{% if m.role != 'system' %}" + PLAIN + "{% endif %}",
+            SYSTEMS,
+            "user:s\n\nd\n\na\n\nlate;",
+        ),
+        (
+            "{{ raise_exception('no') if not loop.first and m.role == loop.previtem.role }}"
+            + PLAIN,
+            [user("a"), user("b")],
+            "user:a\n\nb;",
+        ),
+        (
+            "{% if m.role != 'tool' %}" + PLAIN + "{% endif %}",
+            [called("{}"), result("r")],
+            "assistant:weather();user:r;",
+        ),
+        (
+            "{% set f = m.tool_calls and m.tool_calls[0].function %}"
+            "{{ f.name ~ f.arguments.city if f else m.content }};",
+            [
+                called("{}", content="Wait.")
+                | {"tool_calls": [{"id": id, "function": {"name": id}} for id in "fg"]},
+                result("G", "g"),
+                result("F", "f"),
+            ],
+            "Wait.;f;F;g;G;",
+        ),
+    ],
+    ids=["all", "drops", "raises", "no system", "alternates", "no results", "one call"],
+)
+def test_nothing_is_left_out_of_the_prompt(tmp_path, body, messages, expected):
+    tiny.write_model(tmp_path, turns(body))
+    assert text_of(tmp_path, messages) == expected

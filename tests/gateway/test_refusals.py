@@ -26,8 +26,9 @@ def user(content):
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
-        ({"logprobs": True}, "logprobs", "not supported"),
-        ({"n": 2}, "n", "not supported"),
+        ({"n": 33}, "n", "<= 32"),
+        ({"continue_final_message": True}, "messages", "can be continued"),
+        ({"dry_multiplier": 1}, "dry_multiplier", "not supported"),
         ({"functions": [{"name": "f"}]}, "functions", "not supported"),
         ({"modalities": ["audio"]}, "modalities", "not supported"),
         ({"guided_regex": "a"}, "guided_regex", "not supported"),
@@ -36,7 +37,7 @@ def user(content):
         ({"messages": []}, "messages", "length >= 1"),
         ({"messages": None}, None, "messages"),
         ({"messages": [{"role": "admin"}]}, "messages[0].role", "admin"),
-        ({"messages": [user("a"), {"role": "system"}]}, "messages", "system goes first"),
+        ({"messages": [user("Refuse this.")]}, "messages", "the template's reason"),
         ({"temperature": 3}, "temperature", "<= 2"),
         ({"max_tokens": 0}, "max_tokens", ">= 1"),
         ({"stop": ["a"] * 17}, "stop", "<= 16"),
@@ -45,9 +46,9 @@ def user(content):
         ({"tools": [{"type": "custom"}]}, "tools", "custom"),
         ({"tools": [{"type": "function", "function": {}}]}, "tools[0].function", "name"),
         ({"tools": [tool(), tool()]}, "tools", "same name"),
-        ({"tool_choice": "required"}, "tool_choice", "no tools"),
+        ({"tool_choice": "required"}, "tool_choice", "no tool"),
         ({"tool_choice": tool("other"), "tools": [tool()]}, "tool_choice", "'other'"),
-        ({"tool_choice": {"type": "any"}, "tools": [tool()]}, "tool_choice.type", "any"),
+        ({"tool_choice": {"type": "some"}, "tools": [tool()]}, "tool_choice", "some"),
         ({"response_format": {"type": "yaml"}}, "response_format.type", "yaml"),
         ({"response_format": {"type": "json_schema"}}, "response_format", "json_schema"),
         ({"tools": [tool(a={"$ref": "#/nowhere"}) | {"strict": True}]}, None, "weather"),
@@ -67,10 +68,9 @@ def test_a_400_names_the_field(gateway, fields, param, words):
         b"[]",
         b"{",
         b'{"messages": "\xff"}',
-        b'{"messages": [{"role": "user", "content": "\\ud83d"}]}',
         b'{"metadata": ' + b"[" * 100_000 + b"]" * 100_000 + b"}",
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_body_that_cannot_be_read(gateway, body):
     assert refusal(gateway.request("POST", CHAT, body))[0] == 400

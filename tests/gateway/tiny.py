@@ -12,6 +12,7 @@ TEMPLATE = """\
 {% endif %}
 {% for message in messages %}
 {% if message.role == "system" and not loop.first %}{{ raise_exception("system goes first") }}
+{% elif message.content == "Refuse this." %}{{ raise_exception("the template's reason") }}
 {% endif %}
 <|im_start|>{{ message.role }}
 {{ "<tool_response>" if message.role == "tool" }}{{ message.content }}

@@ -110,3 +110,21 @@ def test_a_mirror_that_answers_every_absence_with_a_plain_404(tmp_path, monkeypa
     assert Model("org/model").template is None
     with pytest.raises(ValueError, match="neither a folder nor a model"):
         _ = Model("org/other").template
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{{ dict.clear({1: 2}) }}",
+        "{{ namespace(__html__=1) }}",
+        "{% set n = namespace() %}{% set n._a = 1 %}",
+    ],
+)
+def test_a_template_reaches_no_class_and_sets_no_private_name(source):
+    with pytest.raises(TemplateError):
+        ChatTemplate(source).render([])
+
+
+def test_dict_and_namespace_still_work():
+    source = "{% set n = namespace(self=1) %}{% set n.a = dict(b=2) %}{{ n.self }} {{ n.a }} "
+    assert ChatTemplate(source + "{{ dict.fromkeys('c') }}").render([]) == "1 {'b': 2} {'c': None}"

@@ -26,6 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--url", help="the engine's address, such as http://127.0.0.1:8080")
     add("--format", help="the model's tool-call format (default: detected)")
     add("--chat-template", metavar="FILE", help="a Jinja file to use in place of the model's")
+    add(
+        "--served-model-name",
+        nargs="+",
+        default=(),
+        metavar="NAME",
+        help="what clients call the model (default: the value of --model)",
+    )
+    add("--capture", metavar="FILE", help="append the raw text of each reply that has a note")
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=int, default=8000, help="the port to listen on (default: %(default)s)")
     add(
@@ -77,6 +85,8 @@ def run(args: argparse.Namespace) -> int:
             backend=args.backend,
             url=args.url or "",
             chat_template=args.chat_template,
+            served_names=tuple(args.served_model_name),
+            capture=args.capture,
             hold=hold,
             constrain=not args.no_constrain,
             timeout=args.timeout,

@@ -1,7 +1,7 @@
 """What a chat template writes for an assistant's turn, and what a format reads from it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from itertools import product
 from os.path import commonprefix
 from typing import Any, NamedTuple
@@ -31,12 +31,21 @@ class Reading(NamedTuple):
     """Text before or between the calls."""
 
 
+class Shape(NamedTuple):
+    """How a template takes an assistant's calls."""
+
+    beside: dict[str, Any]
+    """The turn's other members, if it has no text."""
+    arguments_as_text: bool
+
+
 class Turn(NamedTuple):
     conversation: str
     start: int
     """Where it parts from the generation prompt, which may be in the middle of a marker."""
     last_name: int
     tools: Tools
+    shape: Shape
 
     @property
     def text(self) -> str:
@@ -79,10 +88,13 @@ def prompt_for(template: ChatTemplate, tools: Tools, **variables: Any) -> str:
     return template.render([_QUESTION], tools, **variables)
 
 
-def turn_for(template: ChatTemplate, tools: Tools, calls: Calls, ids: Ids) -> Turn:
-    """Raises TemplateError if the template refuses the calls, or leaves any of them out."""
+def turn_for(
+    template: ChatTemplate, tools: Tools, calls: Calls, ids: Ids, values: Iterable[str] = ()
+) -> Turn:
+    """Raises TemplateError if the template refuses the calls, or omits a name or a value."""
     prompt, refusals = prompt_for(template, tools), []
-    for members, tool_calls in product(_BESIDE_CALLS, _spellings(calls, ids)):
+    for members, as_text in product(_BESIDE_CALLS, (False, True)):
+        tool_calls = _spelt(calls, ids, as_text)
         try:
             whole = _conversation(template, tools, **members, tool_calls=tool_calls)
             answered = _conversation(template, tools, **members | {"content": ANSWER})
@@ -92,28 +104,28 @@ def turn_for(template: ChatTemplate, tools: Tools, calls: Calls, ids: Ids) -> Tu
         # What precedes the question may hold the time of day.
         tails = [text.rpartition(_QUESTION["content"])[2] for text in (whole, prompt, answered)]
         start = len(whole) - len(tails[0]) + len(commonprefix(tails))  # noqa: RUF071
-        written = [name in whole[start:] for name, _ in calls]
+        written = [word in whole[start:] for word in (*(name for name, _ in calls), *values)]
         # A template that expects JSON text prints a dict in Python's way.
-        printed = any(values and repr(values) in whole[start:] for _, values in calls)
+        printed = any(given and repr(given) in whole[start:] for _, given in calls)
         if all(written) and not printed:
-            return Turn(whole, start, whole.rfind(calls[-1][0]), tools)
+            return Turn(whole, start, whole.rfind(calls[-1][0]), tools, Shape(members, as_text))
         which = "every call of a turn" if any(written) else "an assistant's calls"
         refusals.append(TemplateError(f"the chat template does not write {which}"))
     raise refusals[0]
 
 
-def _spellings(calls: Calls, ids: Ids) -> Iterator[list[dict[str, Any]]]:
-    """With the arguments as an object, then as the JSON text that some templates want."""
-    spellings: list[Callable[[Any], Any]] = [dict, lambda it: json.dumps(it, ensure_ascii=False)]
-    for spell in spellings:
-        yield [
-            {
-                "id": ids.new(name, index),
-                "type": "function",
-                "function": {"name": name, "arguments": spell(values)},
-            }
-            for index, (name, values) in enumerate(calls)
-        ]
+def _spelt(calls: Calls, ids: Ids, as_text: bool) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": ids.new(name, index),
+            "type": "function",
+            "function": {
+                "name": name,
+                "arguments": json.dumps(given, ensure_ascii=False) if as_text else dict(given),
+            },
+        }
+        for index, (name, given) in enumerate(calls)
+    ]
 
 
 def reasoned_answer(template: ChatTemplate, tools: Tools) -> str:

@@ -1,4 +1,4 @@
-"""What stands before every route: the key, and errors in OpenAI's shape."""
+"""What stands before every route: the key, and errors in the shape of the route's API."""
 
 import ipaddress
 import logging
@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from toolwire.gateway.apis import APIS
 from toolwire.gateway.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,14 @@ def as_api_error(error: Exception) -> ApiError:
     return ApiError(500, "internal_error", "the gateway failed; its log says where")
 
 
+def error_response(request: web.Request, error: ApiError, headers: dict[str, str]) -> web.Response:
+    shapes = (api.error_body for path, api in APIS.items() if request.path.startswith(path))
+    if error.retry_after:
+        headers = headers | {"Retry-After": error.retry_after}
+    body = next(shapes, ApiError.body)(error)
+    return web.json_response(body, status=error.status, headers=headers)
+
+
 def guard(api_key: str | None) -> Middleware:
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -39,9 +48,7 @@ def guard(api_key: str | None) -> Middleware:
                 _check_key(request, api_key)
             return await handler(request)
         except Exception as exception:
-            error = as_api_error(exception)
-            headers = {"Retry-After": error.retry_after} if error.retry_after else None
-            return web.json_response(error.body(), status=error.status, headers=headers)
+            return error_response(request, as_api_error(exception), {})
 
     return middleware
 

@@ -1,36 +1,38 @@
-"""Puts a conversation into the shape that a model's chat template expects."""
+"""Puts a conversation into the shape that a model's chat template expects, leaving nothing out."""
 
 import itertools
+import json
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
-from toolwire.gateway.errors import unsupported
-from toolwire.gateway.request import Function, Message, ToolCall
+import toolwire.message
+from toolwire.detection import turns
+from toolwire.gateway.conversation import Function, Message, ToolCall
+from toolwire.gateway.errors import invalid, unsupported
+from toolwire.gateway.reading import load
 from toolwire.models import ChatTemplate, TemplateError
+from toolwire.rendering import render
 from toolwire.syntax import Format
 
-_VALUE = "Ouagadougou"
-_ARGUMENTS = {"city": _VALUE}
-_BARE_TOOL = {"type": "function", "function": {"name": "find"}}
-_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "find",
-        "description": "Find a city.",
-        "parameters": {
-            "type": "object",
-            "properties": {"city": {"type": "string", "description": "Its name."}},
-            "required": ["city"],
-        },
-    },
-}
+Turn = dict[str, Any]
+
+_SYSTEM_ROLES = ("system", "developer")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+
+# Samples, in words that no template has.
+_TOOLS = [turns.tool("find_city", city={"type": "string"})]
+_BARE_TOOL = {"type": "function", "function": {"name": "find_city"}}
+_CALLS: turns.Calls = [("find_city", {"city": "Ouagadougou"}), ("find_city", {"city": "Niamey"})]
 _QUESTION = Message("user", "Where?")
-_CALL = Message("assistant", tool_calls=[ToolCall(Function("find", _ARGUMENTS), "1")])
-_RESULT = Message("tool", "Here.", tool_call_id="1")
+_ANSWER = Message("assistant", "Bamako")
+_CALL = Message("assistant", tool_calls=[ToolCall(Function(*_CALLS[0]), "1")])
+_RESULT = Message("tool", "Timbuktu", tool_call_id="1")
+_SYSTEM, _DEVELOPER = Message("system", "Zanzibar"), Message("developer", "Windhoek")
 
 
 @dataclass(frozen=True)
@@ -38,34 +40,61 @@ class History:
     """Templates disagree on each of these points, and `suited_to` finds out by trying."""
 
     format: Format
-    arguments_as_text: bool = False
-    empty_content: str | None = ""
-    reasoning_beside_content: bool = True
+    shape: turns.Shape | None
+    """How the template takes a call. None if it writes none."""
     developer_role: bool = False
     bare_tools: bool = True
+    several_calls: bool = True
+    content_apart: bool = False
+    """Text beside calls is written only if it is a turn of its own."""
+    reasoning_beside_content: bool = True
+    results: bool = True
+    system: bool = True
+    late_system: bool = True
+    repeated_roles: bool = True
 
     @classmethod
     def suited_to(cls, template: ChatTemplate, format: Format) -> "History":
-        shapes = [cls(format, *shape) for shape in itertools.product((False, True), ("", None))]
-        # A template that wants text prints a dict as Python does, if it prints it at all.
-        texts = {shape: shape.sample(template) for shape in shapes}
-        history = max(shapes, key=lambda s: (_VALUE in texts[s], repr(_ARGUMENTS) not in texts[s]))
-        wordy = msgspec.structs.replace(_CALL, content="Wait.", reasoning="Hm.")
+        def shape(calls: turns.Calls) -> turns.Shape | None:
+            with suppress(TemplateError):
+                values = [arguments["city"] for _, arguments in calls]
+                return turns.turn_for(template, _TOOLS, calls, format.ids, values).shape
+            return None
+
+        knows_developer = any(word in template.source for word in ("'developer'", '"developer"'))
+        plain = cls(format, shape(_CALLS[:1]), knows_developer)
+
+        def writes(*messages: Message) -> bool:
+            """Whether the prompt has the text of each message that is on trial."""
+            text = plain.sample(template, messages)
+            words = [str(each.content or "") for each in messages if each is not _QUESTION]
+            return bool(text) and all(word in text for word in words)
+
+        wordy = msgspec.structs.replace(_CALL, content=_ANSWER.content)
+        thoughtful = msgspec.structs.replace(wordy, reasoning="Hm.")
         return replace(
-            history,
-            reasoning_beside_content=bool(history.sample(template, wordy)),
-            developer_role=any(
-                quoted in template.source for quoted in ("'developer'", '"developer"')
-            ),
-            bare_tools=bool(history.sample(template, tool=_BARE_TOOL)),
+            plain,
+            bare_tools=bool(plain.sample(template, tool=_BARE_TOOL)),
+            several_calls=shape(_CALLS) is not None,
+            content_apart=not writes(_QUESTION, wordy, _RESULT)
+            and writes(_QUESTION, _ANSWER, _CALL, _RESULT),
+            reasoning_beside_content=bool(plain.sample(template, [_QUESTION, thoughtful, _RESULT])),
+            results=writes(_QUESTION, _CALL, _RESULT),
+            system=writes(_SYSTEM, _QUESTION),
+            late_system=writes(_SYSTEM, _QUESTION, _ANSWER, _DEVELOPER, _QUESTION)
+            and writes(_DEVELOPER, _QUESTION, _ANSWER, _SYSTEM, _QUESTION),
+            repeated_roles=bool(plain.sample(template, [_QUESTION, _QUESTION, _ANSWER, _ANSWER])),
         )
 
     def sample(
-        self, template: ChatTemplate, turn: Message = _CALL, tool: dict[str, Any] = _TOOL
+        self,
+        template: ChatTemplate,
+        messages: Sequence[Message] = (_QUESTION, _CALL, _RESULT),
+        tool: dict[str, Any] = _TOOLS[0],
     ) -> str:
-        """The prompt for a short exchange with a call, or "" if the template fails on it."""
+        """The prompt for a short exchange, or "" if the template fails on it."""
         try:
-            return template.render(self.messages([_QUESTION, turn, _RESULT]), self.tools([tool]))
+            return template.render(self.fitted(self.turns(messages)), self.tools([tool]))
         except TemplateError:
             return ""
 
@@ -74,20 +103,24 @@ class History:
             return tools or None
         return [tool | {"function": _in_full(tool["function"])} for tool in tools] or None
 
-    def messages(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
+    def turns(self, messages: Sequence[Message]) -> list[Turn]:
+        """Each message as the plain data that a template reads."""
         shaped = []
         numbers = itertools.count()
         # By the client's id. Some clients give every call the same one, and answer in order.
         unanswered: dict[str | None, deque[dict[str, Any]]] = {}
         for position, message in enumerate(messages):
-            turn: dict[str, Any] = {"role": message.role, "content": _text(message, position)}
+            turn: Turn = {"role": message.role, "content": _text(message, position)}
             if message.name:
                 turn["name"] = message.name
             if message.role == "developer" and not self.developer_role:
                 turn["role"] = "system"
             elif message.role == "assistant":
                 calls = [self._call(call, next(numbers)) for call in message.tool_calls or ()]
-                turn |= self._assistant(message, turn["content"], calls)
+                if calls:
+                    turn["tool_calls"] = calls
+                if reasoning := message.reasoning_content or message.reasoning:
+                    turn |= dict.fromkeys(_REASONING_KEYS, reasoning)
                 unanswered = {}
                 for original, call in zip(message.tool_calls or (), calls, strict=True):
                     unanswered.setdefault(original.id, deque()).append(call)
@@ -99,20 +132,71 @@ class History:
             shaped.append(turn)
         return shaped
 
-    def _assistant(self, message: Message, text: str, calls: list[Any]) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
-        if calls:
-            fields |= {"tool_calls": calls, "content": text or self.empty_content}
-        reasoning = message.reasoning_content or message.reasoning
-        if reasoning and (self.reasoning_beside_content or not (calls and text)):
-            fields |= dict.fromkeys(("reasoning_content", "reasoning", "thinking"), reasoning)
-        return fields
+    def fitted(self, conversation: list[Turn]) -> list[Turn]:
+        """Rearranged where the template would refuse a turn, or pass over part of it.
+
+        Users' text is quoted before this, since the markup that is written here is not theirs.
+        """
+        if self.shape is not None and not self.several_calls:
+            conversation = list(_one_call_a_turn(conversation))
+        fitted: list[Turn] = []
+        was_moved = False
+        for turn in itertools.chain.from_iterable(map(self._with_calls_written, conversation)):
+            role = self._role(turn["role"], first=not fitted or fitted[-1]["role"] in _SYSTEM_ROLES)
+            moved = role != turn["role"]
+            turn = {"role": role, "content": turn["content"]} if moved else turn
+            if fitted and self._joins(fitted[-1], turn, moved or was_moved):
+                texts = filter(None, (fitted[-1]["content"], turn["content"]))
+                fitted[-1] = turn | fitted[-1] | {"content": "\n\n".join(texts) or turn["content"]}
+            else:
+                fitted.append(turn)
+            was_moved = moved
+        return fitted
+
+    def _role(self, role: str, first: bool) -> str:
+        if role in _SYSTEM_ROLES:
+            return role if self.system and (first or self.late_system) else "user"
+        return "user" if role == "tool" and not self.results else role
+
+    def _joins(self, before: Turn, turn: Turn, moved: bool) -> bool:
+        if turn["role"] in _SYSTEM_ROLES:
+            return not self.late_system
+        if turn["role"] != before["role"] or turn["role"] == "tool" or "tool_calls" in before:
+            return False
+        if "tool_calls" in turn and self.content_apart:
+            return False
+        return moved or not self.repeated_roles
+
+    def _with_calls_written(self, turn: Turn) -> Iterator[Turn]:
+        if not (calls := turn.get("tool_calls")):
+            yield turn
+        elif self.shape is None:
+            parts = filter(None, (turn["content"], self._rendered(calls)))
+            yield _without(turn, "tool_calls") | {"content": self.format.separator.join(parts)}
+        elif turn["content"] and self.content_apart:
+            yield _without(turn, "tool_calls")
+            yield {"role": "assistant", **self.shape.beside, "tool_calls": calls}
+        elif turn["content"]:
+            kept = turn if self.reasoning_beside_content else _without(turn, *_REASONING_KEYS)
+            yield self.shape.beside | kept
+        else:
+            yield self.shape.beside | _without(turn, "content")
+
+    def _rendered(self, calls: list[dict[str, Any]]) -> str:
+        message = toolwire.message.Message()
+        for call in calls:
+            name, arguments = call["function"]["name"], _json(call["function"]["arguments"])
+            message.calls.append(toolwire.message.Call(call["id"], name, arguments))
+        try:
+            return render(message, self.format)
+        except ValueError:
+            raise invalid("the model's format cannot spell a call's values", "messages") from None
 
     def _call(self, call: ToolCall, number: int) -> dict[str, Any]:
         name, ids = call.function.name, self.format.ids
         arguments: Any = _arguments(call.function.arguments)
-        if self.arguments_as_text:
-            arguments = msgspec.json.format(msgspec.json.encode(arguments), indent=0).decode()
+        if self.shape is not None and self.shape.arguments_as_text:
+            arguments = _json(arguments)
         call_id = call.id
         if not (call_id and ids.fits(call_id, name)):
             # Nothing random: the prompt must be the same next turn, for the engine's cache.
@@ -122,18 +206,50 @@ class History:
         return {"id": call_id, "type": "function", "function": function}
 
 
+def _one_call_a_turn(conversation: list[Turn]) -> Iterator[Turn]:
+    """Each of a turn's calls as a turn of its own, followed by its result."""
+    waiting = deque(conversation)
+    while waiting:
+        turn = waiting.popleft()
+        if len(calls := turn.get("tool_calls", ())) < 2:
+            yield turn
+            continue
+        results: dict[str, deque[Turn]] = {}
+        while waiting and waiting[0]["role"] == "tool":
+            results.setdefault(waiting[0]["tool_call_id"], deque()).append(waiting.popleft())
+        for call in calls:
+            yield turn | {"tool_calls": [call]}
+            turn = {"role": "assistant", "content": ""}
+            if answers := results.get(call["id"]):
+                yield answers.popleft()
+        yield from itertools.chain.from_iterable(results.values())
+
+
+def _without(turn: Turn, *keys: str) -> Turn:
+    return {key: value for key, value in turn.items() if key not in keys}
+
+
+def _json(arguments: Any) -> str:
+    return json.dumps(arguments, ensure_ascii=False)
+
+
 def _text(message: Message, position: int) -> str:
     if not isinstance(message.content, list):
         return message.content or message.refusal or ""
     texts = []
     for part in message.content:
         kind = part.get("type")
-        if kind not in ("text", "refusal") or not isinstance(part.get(kind), str):
+        if kind in ("text", "refusal") and isinstance(part.get(kind), str):
+            texts.append(part[kind])
+        elif message.role == "tool":
+            # An agent sends its results again with every turn, so a refusal would end it for good.
+            what = "an image" if kind == "image_url" else "a file"
+            texts.append(f"[The tool returned {what}, which cannot be shown to you.]")
+        else:
             raise unsupported(
                 f"only text content is supported, and this part of type {kind!r} has none",
                 f"messages[{position}].content",
             )
-        texts.append(part[kind])
     return "\n".join(texts)
 
 
@@ -141,7 +257,7 @@ def _arguments(given: Any) -> dict[str, Any]:
     """A call that was cut has no arguments that can be trusted, so it is shown with none."""
     while isinstance(given, str):
         try:
-            given = msgspec.json.decode(given)
+            given = load(given)
         except (msgspec.DecodeError, RecursionError):
             return {}
     return given if isinstance(given, dict) else {}

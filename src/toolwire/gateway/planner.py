@@ -1,49 +1,39 @@
 """Does all the work on a request whose cost grows with its size."""
 
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
 from toolwire.formats import resolve
+from toolwire.gateway.apis import APIS
 from toolwire.gateway.backends import BACKENDS
 from toolwire.gateway.backends.base import Engine, Generation
+from toolwire.gateway.conversation import Conversation, Sampling, read_conversation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
-from toolwire.gateway.probe import ForcedWord
-from toolwire.gateway.prompts import Prompter
-from toolwire.gateway.request import ChatRequest, Sampling, read_request
-from toolwire.gateway.settings import MAX_TOOLS_BYTES, Settings
+from toolwire.gateway.plan import Plan, check_size, terms_of
+from toolwire.gateway.prompts import Prompt, Prompter
+from toolwire.gateway.reading import read_fields
+from toolwire.gateway.settings import Settings
 from toolwire.grammar import constrain
-from toolwire.models import Model
+from toolwire.models import Model, end_of_turn_ids
+from toolwire.wire import Terms
 
 
-class OfferedTool(Struct, frozen=True, dict=True):
-    """The event loop decodes a schema only if the model calls its tool."""
+class ForcedWord:
+    """A grammar for one word, which no model would write of its own accord."""
 
-    name: str
-    schema: bytes
+    text = "zugzwang"
 
-    @cached_property
-    def parameters(self) -> Any:
-        return msgspec.json.decode(self.schema)
+    def structural_tag(self) -> dict[str, Any]:
+        return {"type": "structural_tag", "format": {"type": "const_string", "value": self.text}}
 
+    def lark(self, special_tokens: Mapping[str, int]) -> str:
+        return f'start: "{self.text}"'
 
-class Plan(Struct, frozen=True, kw_only=True):
-    """What to send to the engine, and what it takes to read the answer."""
-
-    payload: bytes
-    prompt_tokens: int
-    prompt_tail: str
-    tools: list[OfferedTool]
-    call_ids: list[str]
-    may_call: bool
-    must_call: bool
-    parallel: bool
-    stop: list[str]
-    stream: bool
-    include_usage: bool
-    unenforced: int
+    def gbnf(self) -> str:
+        return f'root ::= "{self.text}"'
 
 
 class Planner:
@@ -55,11 +45,10 @@ class Planner:
         self._backend = BACKENDS[settings.backend]
         self._defaults = _sampling_defaults(model)
         added = model.added_tokens
-        ends = [*self._format.end_of_turn, model.special_tokens.get("eos_token")]
-        configured = model.generation_config.get("eos_token_id") or []
-        self._end_ids = sorted(
-            {added[token].id for token in ends if token in added}
-            | set(configured if isinstance(configured, list) else [configured])
+        self._end_ids = end_of_turn_ids(
+            [*self._format.end_of_turn, model.special_tokens.get("eos_token", "")],
+            lambda text: [added[text].id] if text in added else [],
+            model.generation_config.get("eos_token_id"),
         )
         self._marker_tokens = {
             text: token
@@ -67,99 +56,103 @@ class Planner:
             if token.id not in self._end_ids and any(text in m for m in self._format.markers)
         }
 
-    def plan(self, body: bytes, engine: Engine) -> Plan:
-        try:
-            return self._plan(read_request(body, self._defaults), engine)
-        except RecursionError:
-            raise invalid("the request is nested too deeply") from None
+    def plan(self, path: str, body: bytes, engine: Engine) -> Plan:
+        chat, context = APIS[path].decode(read_fields(body))
+        self._settings.check_model(chat.get("model"), engine.model)
+        conversation = self._read(chat)
+        prompt = self._prompter.prompt(conversation, engine.context_length)
+        terms = terms_of(
+            (tool["function"] for tool in conversation.tools),
+            tool_choice=conversation.tool_choice,
+            parallel=conversation.parallel_tool_calls,
+            used_ids=prompt.call_ids,
+            json_answer=conversation.response_format is not None,
+            stop=conversation.stop,
+            prompt=prompt.tail,
+        )
+        grammar, unenforced = self._grammar(conversation, terms, prompt)
+        room = engine.context_length - len(prompt.ids)
+        generation = self._generation(
+            engine,
+            prompt=prompt.ids,
+            max_tokens=min(conversation.limit or room, room),
+            grammar=grammar,
+            top_logprobs=conversation.top_logprobs if conversation.logprobs else None,
+            count_tokens=conversation.wants_usage or not conversation.stream,
+            own_fields=conversation.engine_fields,
+        )
+        return Plan(
+            payloads=[self._payload(generation, each) for each in conversation.samplings],
+            terms=terms,
+            prompt_tokens=len(prompt.ids),
+            prefill=prompt.prefill,
+            stream=conversation.stream,
+            include_usage=conversation.wants_usage,
+            top_logprobs=generation.top_logprobs,
+            unenforced=unenforced,
+            context=context,
+        )
 
-    def probe(self, text: str, word: ForcedWord, engine: Engine) -> bytes:
-        """A request whose answer can only be `word`, from an engine that applies constraints."""
-        ids = self._prompter.vocabulary.encode([text])
-        grammar = self._backend.spell(word, {})
-        return self._payload(engine, ids, 32, Sampling(temperature=0), grammar, count_tokens=False)
+    def probes(self, text: str, engine: Engine) -> list[bytes]:
+        """Requests whose answer can only be `ForcedWord`, if the engine applies constraints."""
+        grammar = self._backend.spell(ForcedWord(), {})
+        generations = [
+            self._generation(engine, prompt=ids, max_tokens=32, grammar=grammar)
+            for ids in self._prompter.each_start(text)
+        ]
+        return [self._payload(generation, Sampling(temperature=0)) for generation in generations]
 
     def decode(self, ids: list[int]) -> str:
         return self._prompter.vocabulary.decode(ids)
 
-    def _plan(self, request: ChatRequest, engine: Engine) -> Plan:
-        if request.model not in (None, self._settings.model, engine.model):
-            message = f"the model {request.model!r} is not served here; {self._settings.model!r} is"
-            raise ApiError(404, "model_not_found", message, "model")
-        if len(msgspec.json.encode(request.tools)) > MAX_TOOLS_BYTES:
-            message = f"the tools are larger than the limit of {MAX_TOOLS_BYTES} bytes"
-            raise ApiError(413, "request_too_large", message, "tools")
-        if max(request.logit_bias or (), default=0) >= self._prompter.vocabulary.size:
+    def _read(self, chat: dict[str, Any]) -> Conversation:
+        conversation = read_conversation(chat, self._defaults, self._backend.own_fields)
+        check_size(conversation.tools)
+        if max(conversation.logit_bias or (), default=0) >= self._prompter.vocabulary.size:
             raise invalid("logit_bias names a token that the model does not have", "logit_bias")
-        prompt = self._prompter.prompt(request, engine.context_length)
-        room = engine.context_length - len(prompt.ids)
-        limit = min(request.max_completion_tokens or request.max_tokens or room, room)
-        include_usage = bool(request.stream_options.include_usage)
-        grammar, unenforced = self._grammar(request, prompt.tail)
-        count_tokens = include_usage or not request.stream
-        payload = self._payload(engine, prompt.ids, limit, request.sampling, grammar, count_tokens)
-        stops = [request.stop] if isinstance(request.stop, str) else request.stop
-        return Plan(
-            payload=payload,
-            prompt_tokens=len(prompt.ids),
-            prompt_tail=prompt.tail,
-            tools=[
-                OfferedTool(function["name"], msgspec.json.encode(function.get("parameters")))
-                for function in (tool["function"] for tool in request.tools)
-            ],
-            call_ids=prompt.call_ids,
-            may_call=bool(request.tools) and request.tool_choice != "none",
-            must_call=request.forces_call,
-            parallel=request.parallel_tool_calls,
-            stop=[stop for stop in stops if stop],
-            stream=request.stream,
-            include_usage=include_usage,
-            unenforced=unenforced,
-        )
+        return conversation
 
-    def _grammar(self, request: ChatRequest, prompt: str) -> tuple[str | None, int]:
+    def _grammar(
+        self, conversation: Conversation, terms: Terms, prompt: Prompt
+    ) -> tuple[str | None, int]:
         """The grammar as the engine reads it, and how many keywords it cannot hold."""
-        if not self._settings.constrain:
-            off = "needs constraints, and this gateway runs with --no-constrain"
-            if isinstance(request.tool_choice, dict) or request.forces_call:
-                raise unsupported(f"this tool_choice {off}", "tool_choice")
-            if request.response_format:
-                raise unsupported(f"response_format {off}", "response_format")
-        if not (self._settings.constrain and (request.tools or request.response_format)):
+        needs = None
+        if terms.forces_call or terms.only is not None:
+            needs = "tool_choice"
+        elif terms.json_answer:
+            needs = "response_format"
+        if needs and not self._settings.constrain:
+            why = "needs constraints, and this gateway runs with --no-constrain"
+            raise unsupported(f"this {needs} {why}", needs)
+        if prompt.prefill and (terms.forces_call or terms.json_answer):
+            raise unsupported(f"this {needs} cannot be combined with a prefill", str(needs))
+        # A grammar starts where a turn does. Only plain content looks the same further on.
+        midway = prompt.prefill and (self._format.opener or self._format.content.opener)
+        if midway or not (self._settings.constrain and (terms.tools or terms.json_answer)):
             return None, 0
         try:
             constraint = constrain(
                 self._format,
-                request.tools,
-                tool_choice=request.tool_choice,
-                parallel=request.parallel_tool_calls,
-                prompt=prompt,
-                response_format=request.response_format,
+                conversation.tools,
+                tool_choice=terms.tool_choice,
+                parallel=terms.parallel,
+                prompt=prompt.tail + prompt.prefill,
+                response_format=conversation.response_format,
             )
             return self._backend.spell(constraint, self._marker_tokens), len(constraint.unenforced)
         except ValueError as error:
             raise ApiError(400, "invalid_schema", str(error)) from None
 
-    def _payload(
-        self,
-        engine: Engine,
-        prompt: list[int],
-        max_tokens: int,
-        sampling: Sampling,
-        grammar: str | None,
-        count_tokens: bool,
-    ) -> bytes:
-        generation = Generation(
+    def _generation(self, engine: Engine, **fields: Any) -> Generation:
+        return Generation(
             model=engine.model,
-            prompt=prompt,
-            max_tokens=max_tokens,
-            sampling=sampling,
-            grammar=grammar,
-            end_ids=self._end_ids,
+            end_ids=sorted(self._end_ids),
             marker_tokens=list(self._marker_tokens),
-            count_tokens=count_tokens,
+            **fields,
         )
-        return msgspec.json.encode(self._backend.encode(generation))
+
+    def _payload(self, generation: Generation, sampling: Sampling) -> bytes:
+        return msgspec.json.encode(self._backend.encode(replace(generation, sampling=sampling)))
 
 
 def _sampling_defaults(model: Model) -> dict[str, Any]:

@@ -17,8 +17,9 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from toolwire.gateway.backends.base import Engine
-from toolwire.gateway.errors import ApiError
-from toolwire.gateway.planner import Plan, Planner
+from toolwire.gateway.errors import ApiError, invalid
+from toolwire.gateway.plan import Plan
+from toolwire.gateway.planner import Planner
 from toolwire.gateway.processes import end_with_parent
 from toolwire.gateway.settings import Settings
 
@@ -50,13 +51,13 @@ class PlannerPool:
         while not self._idle.empty():
             self._idle.get_nowait().shutdown()
 
-    async def plan(self, body: bytes, engine: Engine) -> Plan:
+    async def plan(self, path: str, body: bytes, engine: Engine) -> Plan:
         async with self._large if len(body) > _LARGE_BYTES else contextlib.nullcontext():
-            plan: Plan = await self._run("plan", body, engine)
+            plan: Plan = await self._run("plan", path, body, engine)
         return plan
 
-    async def probe(self, *arguments: Any) -> bytes:
-        return bytes(await self._run("probe", *arguments))
+    async def probes(self, text: str, engine: Engine) -> list[bytes]:
+        return list(await self._run("probes", text, engine))
 
     async def decode(self, ids: list[int]) -> str:
         return str(await self._run("decode", ids))
@@ -106,5 +107,7 @@ def _call(method: str, *arguments: Any) -> Any:
     faulthandler.dump_traceback_later(_DEADLINE_SECONDS, exit=True)
     try:
         return getattr(planner, method)(*arguments)
+    except RecursionError:
+        raise invalid("the request is nested too deeply") from None
     finally:
         faulthandler.cancel_dump_traceback_later()

@@ -1,45 +1,27 @@
 """Start-up checks for the two faults that an engine answers with a 200."""
 
-from collections.abc import Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
 
 from toolwire.gateway.backends.base import Backend, Outcome
-
-if TYPE_CHECKING:
-    from toolwire.gateway.pool import PlannerPool
+from toolwire.gateway.planner import ForcedWord
+from toolwire.gateway.pool import PlannerPool
 
 _TEXT = "Pack my box with five dozen liquor jugs, then count to 3."
 
 
-class ForcedWord:
-    """A grammar for one word, which no model would write after `_TEXT` of its own accord."""
-
-    text = "zugzwang"
-
-    def structural_tag(self) -> dict[str, Any]:
-        return {"type": "structural_tag", "format": {"type": "const_string", "value": self.text}}
-
-    def lark(self, special_tokens: Mapping[str, int]) -> str:
-        return f'start: "{self.text}"'
-
-    def gbnf(self) -> str:
-        return f'root ::= "{self.text}"'
-
-
-async def check_vocabulary(backend: Backend, planners: "PlannerPool") -> None:
+async def check_vocabulary(backend: Backend, planners: PlannerPool) -> None:
     """Another model's token ids are valid input, and give nonsense."""
     ids = await backend.tokenize(_TEXT)
     if ids is not None and (await planners.decode(ids)).strip() != _TEXT:
         raise ValueError("the engine's tokenizer is not that of --model: is it the same model?")
 
 
-async def check_constraints(backend: Backend, planners: "PlannerPool") -> None:
-    payload = await planners.probe(_TEXT, ForcedWord(), await backend.describe())
-    async with aclosing(backend.generate(payload, Outcome())) as texts:
-        answer = "".join([text async for text in texts])
-    if answer.strip() != ForcedWord.text:
-        raise ValueError(
-            f"the engine ignored a constraint. {backend.constraint_advice}"
-            "Check --backend, or pass --no-constrain to serve without constraints"
-        )
+async def check_constraints(backend: Backend, planners: PlannerPool) -> None:
+    for payload in await planners.probes(_TEXT, await backend.describe()):
+        async with aclosing(backend.generate(payload, Outcome())) as texts:
+            answer = "".join([text async for text in texts])
+        if answer.strip() != ForcedWord.text:
+            raise ValueError(
+                f"the engine ignored a constraint. {backend.constraint_advice}"
+                "Check --backend, or pass --no-constrain to serve without constraints"
+            )

@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from toolwire.gateway.conversation import Conversation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
-from toolwire.gateway.history import History
+from toolwire.gateway.history import History, Turn
 from toolwire.gateway.quoting import Quoter, unquote
-from toolwire.gateway.request import ChatRequest
 from toolwire.gateway.vocabulary import load_vocabulary
+from toolwire.message import Message
 from toolwire.models import Model, TemplateError
-from toolwire.parsing import boundaries
+from toolwire.parsing import boundaries, starts_in_reasoning
+from toolwire.rendering import render
 from toolwire.syntax import Format
 
 _TAIL = 1024  # Longer than any template's opening of a turn.
@@ -20,6 +22,7 @@ class Prompt(NamedTuple):
     ids: list[int]
     tail: str  # Still quoted, so that a user's "<think>" does not seem to open reasoning.
     call_ids: list[str]
+    prefill: str  # What follows the tail, if the prompt begins the reply.
 
 
 class Prompter:
@@ -27,6 +30,7 @@ class Prompter:
         if model.template is None:
             raise ValueError(f"{model.name} has no chat template: give one with --chat-template")
         self._template = model.template
+        self._format = format
         self._history = History.suited_to(self._template, format)
         # Some templates put a token together from pieces, so it shows only in what they render.
         sample = self._history.sample(self._template)
@@ -37,19 +41,47 @@ class Prompter:
             self.vocabulary.control_tokens, [*edges.reasoning_openers, *edges.reasoning_closers]
         )
 
-    def prompt(self, request: ChatRequest, context_length: int) -> Prompt:
-        if request.tools and "tools" not in self._template.variables:
+    def prompt(self, conversation: Conversation, context_length: int | None = None) -> Prompt:
+        if conversation.tools and "tools" not in self._template.variables:
             raise unsupported("this model's chat template has no place for tools", "tools")
-        messages = self._history.messages(request.messages)
-        tools = self._history.tools(request.tools)
         quote = self._quoter.quote
+        turns = self._history.turns(conversation.messages)
+        call_ids = [call["id"] for turn in turns for call in turn.get("tool_calls", ())]
+        begun = quote(turns.pop()) if conversation.prefills else None
         try:
             text = self._template.render(
-                quote(messages), quote(tools), **quote(self._variables(request))
+                self._history.fitted(quote(turns)),
+                quote(self._history.tools(conversation.tools)),
+                **quote(self._variables(conversation)),
             )
         except TemplateError as error:
             raise invalid(unquote(str(error)), "messages") from None
+        tail = text[-_TAIL:]
+        prefill = self._prefill(begun, tail) if begun else ""
+        return Prompt(
+            self._encode(text + prefill, context_length), tail, call_ids, unquote(prefill)
+        )
+
+    def each_start(self, text: str) -> list[list[int]]:
+        """The ids of a text, and of the same with each opener of reasoning after it."""
+        openers = boundaries(self._format).reasoning_openers
+        return [self._encode(text + opener, None) for opener in ("", *openers)]
+
+    def _prefill(self, turn: Turn, tail: str) -> str:
+        """The raw text of a turn, up to the point from which the model is to go on."""
+        end, opened = "\u2026", starts_in_reasoning(self._format, tail)
+        reasoning = turn.get("reasoning", "") if self._format.reasoning else ""
+        if not (written := turn["content"] or reasoning):
+            return ""
+        # Only the markup is rendered, so that no text of the user's can be refused.
+        frame = Message(reasoning and end, turn["content"] and end)
+        *before, _ = render(frame, self._format, reasoning_open=opened).split(end)
+        return str(reasoning.join(before) + written)
+
+    def _encode(self, text: str, context_length: int | None) -> list[int]:
         parts = self._quoter.split(text)
+        if context_length is None:
+            return self.vocabulary.encode(parts)
         # Encoding is the slow step, so a text that cannot possibly fit is refused without it.
         fewest = sum(map(len, parts)) // self.vocabulary.longest_token
         if fewest >= context_length:
@@ -57,24 +89,18 @@ class Prompter:
         ids = self.vocabulary.encode(parts)
         if len(ids) >= context_length:
             raise _too_long(str(len(ids)), context_length)
-        call_ids = [call["id"] for turn in messages for call in turn.get("tool_calls", ())]
-        return Prompt(ids, text[-_TAIL:], call_ids)
+        return ids
 
-    def _variables(self, request: ChatRequest) -> dict[str, Any]:
-        if taken := _SET_BY_THE_GATEWAY & request.chat_template_kwargs.keys():
+    def _variables(self, conversation: Conversation) -> dict[str, Any]:
+        if taken := _SET_BY_THE_GATEWAY & conversation.chat_template_kwargs.keys():
             raise invalid(f"chat_template_kwargs cannot set {min(taken)}", "chat_template_kwargs")
         variables: dict[str, Any] = {}
-        if effort := request.reasoning_effort:
+        if effort := conversation.reasoning_effort:
             known = self._template.variables
             variables = dict.fromkeys(_THINKING_SWITCHES & known, effort != "none")
             if "reasoning_effort" in known:
                 variables["reasoning_effort"] = effort
-            if not variables and effort != "none":
-                raise unsupported(
-                    "this model's chat template has no setting for reasoning_effort",
-                    "reasoning_effort",
-                )
-        return variables | request.chat_template_kwargs
+        return variables | conversation.chat_template_kwargs
 
 
 def _too_long(count: str, context_length: int) -> ApiError:

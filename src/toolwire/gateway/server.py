@@ -14,12 +14,14 @@ from multiprocessing.connection import wait
 
 from aiohttp import web
 
+from toolwire.capture import Capture
 from toolwire.formats import resolve
 from toolwire.gateway.app import Gateway
 from toolwire.gateway.backends import BACKENDS
 from toolwire.gateway.backends.base import Backend
 from toolwire.gateway.errors import ApiError
-from toolwire.gateway.metrics import SHARED_FOLDER_VARIABLE
+from toolwire.gateway.exchange import Shared
+from toolwire.gateway.metrics import SHARED_FOLDER_VARIABLE, Metrics
 from toolwire.gateway.pool import PlannerPool
 from toolwire.gateway.probe import check_constraints, check_vocabulary
 from toolwire.gateway.processes import end_with_parent, set_up_logging
@@ -60,14 +62,17 @@ def serve(settings: Settings, listener: socket.socket, workers: int = 1) -> int:
 
 async def _serve(settings: Settings, listener: socket.socket) -> None:
     async with contextlib.AsyncExitStack() as stack:
+        if capture := Capture.from_environment(settings.capture, log):
+            stack.callback(capture.close)
         planners = stack.enter_context(contextlib.closing(PlannerPool(settings)))
         await planners.start()
         backend = await stack.enter_async_context(
             contextlib.aclosing(BACKENDS[settings.backend](settings))
         )
         await _check(settings, backend, planners)
+        shared = Shared(settings, resolve(settings.format), backend, Metrics(), capture)
         runner = web.AppRunner(
-            Gateway(settings, backend, planners).application(),
+            Gateway(shared, planners).application(),
             access_log=None,
             handler_cancellation=True,  # A client that goes away aborts its generation.
             shutdown_timeout=_DRAIN_SECONDS / 2,  # aiohttp waits this long twice.
@@ -78,8 +83,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         stopping = _on_signal()
         site = web.SockSite(runner, listener, backlog=2048)
         await site.start()
-        format = resolve(settings.format).name
-        log.info("serving %s (format %s) at %s/v1", settings.model, format, site.name)
+        log.info("serving %s (format %s) at %s/v1", settings.names[0], shared.format, site.name)
         await stopping.wait()
         log.info("stopping once the open requests have finished")
 

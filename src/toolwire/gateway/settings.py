@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from toolwire.gateway.errors import ApiError
 from toolwire.syntax import Format
 from toolwire.wire import DEFAULT_HOLD
 
@@ -9,6 +10,8 @@ from toolwire.wire import DEFAULT_HOLD
 MAX_BODY_BYTES = 16 * 2**20
 # A called tool's schema is decoded in the event loop. A thousand tools take about 2 MiB.
 MAX_TOOLS_BYTES = 4 * 2**20
+# Each choice is a generation of its own, with its own copy of the prompt.
+MAX_CHOICES = 32
 
 
 @dataclass(frozen=True)
@@ -18,8 +21,20 @@ class Settings:
     backend: str = "embedded"
     url: str = ""
     chat_template: str | None = None
+    served_names: tuple[str, ...] = ()
+    capture: str | None = None
     hold: int | None = DEFAULT_HOLD
     constrain: bool = True
     timeout: float = 300
     api_key: str | None = field(default=None, repr=False)
     engine_api_key: str | None = field(default=None, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What clients call the model. Replies have the first."""
+        return self.served_names or (self.model,)
+
+    def check_model(self, name: object, engines_name: str) -> None:
+        if name not in (None, *self.names, self.model, engines_name):
+            message = f"the model {name!r} is not served here; {self.names[0]!r} is"
+            raise ApiError(404, "model_not_found", message, "model")

@@ -11,6 +11,7 @@ from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
 
 class TemplateError(ValueError):
@@ -94,9 +95,34 @@ def _to_json(
     )
 
 
+class _Dict:
+    """In place of the class, whose unbound methods would change what the sandbox keeps fixed."""
+
+    fromkeys = staticmethod(dict.fromkeys)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
+
+
+class _Namespace(Namespace):
+    """Takes no name that Python or Jinja would look up and call, such as `__html__`."""
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **kwargs).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if str(name).startswith("_"):
+            raise jinja2.exceptions.SecurityError(f"a namespace cannot have the attribute {name!r}")
+        super().__setitem__(name, value)
+
+
 _SANDBOX = ImmutableSandboxedEnvironment(
     trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
 )
 _SANDBOX.filters["tojson"] = _to_json
+_SANDBOX.globals["dict"] = _Dict()
+_SANDBOX.globals["namespace"] = _Namespace
 _SANDBOX.globals["raise_exception"] = _refuse
 _SANDBOX.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)

@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import subprocess
+import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -23,15 +26,15 @@ LAYER_TENSORS = {
 
 
 @contextlib.contextmanager
-def llama_server(name, folder):
-    path = Path(folder, "model.gguf")
-    _convert(Model(name), path)
+def llama_server(*source):
+    """`source` is `-m` and a file, or `--models-dir` and a folder, with any further flags."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    flags = f"--host 127.0.0.1 --port {port} --offline --no-ui -c 4096 -np 1 -t 1".split()
-    with Path(folder, "log").open("w") as log:
-        server = subprocess.Popen(["llama-server", "-m", path, *flags], stdout=log, stderr=log)
+    flags = f"--host 127.0.0.1 --port {port} --offline --no-ui -c 8192 -np 1 -t 1".split()
+    command = ["llama-server", *source, *flags]
+    log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+    server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
 
     def ready():
         assert server.poll() is None, Path(log.name).read_text()
@@ -42,12 +45,13 @@ def llama_server(name, folder):
         eventually(ready, 120)
         yield url
     finally:
-        server.kill()
+        os.killpg(server.pid, signal.SIGKILL)  # A router has a child for each model.
         server.wait()
-        path.unlink()
+        log.close()
 
 
-def _convert(model, path):
+def convert(name, path):
+    model = Model(name)
     writer = gguf.GGUFWriter(path, "granite")
     _add_settings(writer, model.config)
     _add_vocabulary(writer, model)
@@ -91,6 +95,8 @@ def _add_vocabulary(writer, model):
     writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([" ".join(pair) for pair in bpe["merges"]])
     writer.add_bos_token_id(model.config["bos_token_id"])
+    writer.add_chat_template(model.template.source)
+    writer.add_add_bos_token(False)
     writer.add_eos_token_id(model.config["eos_token_id"])
 
 

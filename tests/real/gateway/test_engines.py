@@ -30,8 +30,8 @@ def gateway(engine, model):
         yield gateway
 
 
-def in_front_of(engine, model):
-    flags = ["--backend", engine.engine, "--url", engine.url, "--format", "glm47"]
+def in_front_of(engine, model, format="glm47"):
+    flags = ["--backend", engine.engine, "--url", engine.url, "--format", format]
     return serve("--model", model, *flags)
 
 
@@ -80,10 +80,20 @@ def test_a_client_that_leaves_aborts_the_generation(engine, gateway):
     assert script.outcome()["written"].count("word") < 1000
 
 
-def test_vllm_with_a_reasoning_parser_is_found_to_ignore_constraints(model):
+def test_several_choices_and_the_engines_own_fields(engine, gateway):
+    extra = {"cache_salt": "tenant", "priority": 0, "min_tokens": 1}
+    reply = gateway.create(engine.script("It is cold.").cue, n=2, extra_body=extra)
+    assert [choice.message.content for choice in reply.choices] == ["It is cold."] * 2
+
+
+@pytest.mark.parametrize(("parser", "format"), [("deepseek_r1", "glm47"), ("gemma4", "gemma4")])
+def test_vllm_with_a_reasoning_parser_is_found_to_ignore_constraints(tmp_path, parser, format):
+    """Gemma's holds constraints back only in a block that the prompt has opened."""
+    tokens = ["<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>"]
+    model = rigs.standin_model(tmp_path, special_tokens=tokens)
     with (
-        rigs.serve("vllm", model, "--reasoning-parser", "deepseek_r1") as engine,
+        rigs.serve("vllm", model, "--reasoning-parser", parser) as engine,
         pytest.raises(StartupError, match=r"ignored a constraint.*--reasoning-parser"),
-        in_front_of(engine, model),
+        in_front_of(engine, model, format),
     ):
         pass

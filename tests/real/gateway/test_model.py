@@ -14,8 +14,8 @@ from tests.gateway.running import calls_of, serve
 from tests.real.gateway.llama import llama_server
 from toolwire.cli.serve import DEFAULT_MODEL
 from toolwire.formats import resolve
+from toolwire.gateway.conversation import read_conversation
 from toolwire.gateway.prompts import Prompter
-from toolwire.gateway.request import read_request
 from toolwire.models import Model
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -24,11 +24,11 @@ TOOLS = [{"type": "function", "function": WEATHER}]
 
 
 @pytest.fixture(scope="module", params=["embedded", "llamacpp"])
-def gateway(request, tmp_path_factory):
+def gateway(request, granite_gguf):
     with contextlib.ExitStack() as stack:
         flags = []
         if request.param == "llamacpp":
-            url = stack.enter_context(llama_server(DEFAULT_MODEL, tmp_path_factory.mktemp("llama")))
+            url = stack.enter_context(llama_server("-m", granite_gguf))
             flags = ["--model", DEFAULT_MODEL, "--backend", "llamacpp", "--url", url]
         yield stack.enter_context(serve(*flags, env={"OMP_NUM_THREADS": "1"}))
 
@@ -86,6 +86,45 @@ def test_sampling_settings_and_limits(gateway):
     assert story(temperature=0, logit_bias={"0": 100}) == "!!!!!!"
 
 
+def test_logprobs_and_a_prefill(gateway):
+    messages = [
+        {"role": "user", "content": "Count to nine."},
+        {"role": "assistant", "content": "One, two, three,", "prefix": True},
+    ]
+    fields = {"logprobs": True, "top_logprobs": 3, "max_tokens": 3, "temperature": 0}
+    [choice] = gateway.create(messages, **fields).choices
+    tokens = choice.logprobs.content
+    assert choice.message.content == "".join(each.token for each in tokens) == " four, five"
+    assert all(len(each.top_logprobs) == 3 for each in tokens)
+    assert all(each.logprob == each.top_logprobs[0].logprob < 0 for each in tokens)
+    chunks = [chunk.choices[0] for chunk in gateway.create(messages, stream=True, **fields)]
+    streamed = [each for chunk in chunks if chunk.logprobs for each in chunk.logprobs.content]
+    assert [each.bytes for each in streamed] == [each.bytes for each in tokens]
+
+
+def test_llama_cpp_as_a_router_and_its_penalties(granite_gguf, tmp_path):
+    for name in (granite_gguf.name, "other.gguf"):
+        (tmp_path / name).symlink_to(granite_gguf)
+    with (
+        llama_server("--models-dir", tmp_path) as url,
+        serve("--model", DEFAULT_MODEL, "--backend", "llamacpp", "--url", url) as gateway,
+    ):
+        far_back = f"{'The password is walrus. ' * 9}{'Go on. ' * 40}What is the password?"
+        messages = [
+            {"role": "user", "content": far_back},
+            {"role": "assistant", "content": "It is", "prefix": True},
+        ]
+
+        def answer(**penalties):
+            fields = {"temperature": 0, "max_tokens": 3, "extra_body": penalties}
+            return gateway.ask(messages, False, **fields)[0]["content"]
+
+        # The prompt's words count for the repetition penalty, and not for the frequency penalty.
+        assert answer() == answer(frequency_penalty=2)
+        assert answer() != answer(frequency_penalty=2, repeat_last_n=1000)
+        assert answer(repetition_penalty=2) != answer(repetition_penalty=2, repeat_last_n=64)
+
+
 def test_the_prompt_has_the_ids_that_transformers_gives():
     tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODEL)
     prompter = Prompter(Model(DEFAULT_MODEL), resolve("granite4"))
@@ -97,7 +136,7 @@ def test_the_prompt_has_the_ids_that_transformers_gives():
             {"role": "assistant", "content": "", "tool_calls": [{"function": function}]},
             {"role": "tool", "content": text},
         ]
-        request = read_request(json.dumps({"messages": messages, "tools": TOOLS}).encode(), {})
+        request = read_conversation({"messages": messages, "tools": TOOLS}, {})
         theirs = tokenizer.apply_chat_template(messages, TOOLS, add_generation_prompt=True)
         return prompter.prompt(request, 10**5).ids, theirs["input_ids"]
 

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from toolwire.events import Finish
-from toolwire.gateway.request import Sampling
+from toolwire.gateway.conversation import Sampling
 from toolwire.gateway.settings import Settings
 from toolwire.models import AddedToken, Model
 
@@ -28,11 +28,25 @@ class Generation(Struct, frozen=True, kw_only=True):
     model: str
     prompt: list[int]
     max_tokens: int
-    sampling: Sampling
+    sampling: Sampling = field(default_factory=Sampling)
     grammar: str | None
     end_ids: list[int]
     marker_tokens: list[str]  # Added tokens that the parser has to see.
-    count_tokens: bool  # Whether `Outcome.tokens` has to be exact even after an abort.
+    count_tokens: bool = False  # Whether `Outcome.tokens` has to be exact even after an abort.
+    top_logprobs: int | None = None  # None for no log probabilities at all.
+    own_fields: dict[str, Any] = {}
+
+
+class Logprob(Struct, gc=False):
+    token: str
+    logprob: float | None  # JSON has no minus infinity.
+    bytes: list[int] | None = None
+    top_logprobs: list["Logprob"] = []
+
+    def plain(self) -> dict[str, Any]:
+        data = list(self.token.encode()) if self.bytes is None else self.bytes
+        logprob = -9999.0 if self.logprob is None else max(self.logprob, -9999.0)
+        return {"token": self.token, "logprob": logprob, "bytes": data}
 
 
 class Outcome(Struct):
@@ -41,12 +55,23 @@ class Outcome(Struct):
     finish: Finish | None = None
     tokens: int = 0
     cached_tokens: int | None = None
+    logprobs: list[Logprob] = []
+
+    def take_logprobs(self, top: int) -> list[dict[str, Any]]:
+        """Those not yet taken, in OpenAI's shape."""
+        taken, self.logprobs = self.logprobs, []
+        return [
+            token.plain() | {"top_logprobs": [other.plain() for other in token.top_logprobs[:top]]}
+            for token in taken
+        ]
 
 
 class Backend(ABC):
     """Every failure of the engine is raised as an `ApiError`."""
 
     constraint_advice = ""
+    own_fields: frozenset[str] = frozenset()
+    """The fields of the engine's own API that a client may set."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

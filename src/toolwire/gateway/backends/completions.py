@@ -1,22 +1,40 @@
 """vLLM and SGLang, through `/v1/completions`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from toolwire.events import Finish
-from toolwire.gateway.backends.base import Engine, Generation, Grammar, Outcome
+from toolwire.gateway.backends.base import Engine, Generation, Grammar, Logprob, Outcome
 from toolwire.gateway.backends.remote import RemoteBackend
 from toolwire.gateway.errors import ApiError
+from toolwire.gateway.reading import convert
 from toolwire.models import AddedToken
 
 _FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length", "repetition": "length"}
 
 
+_SHARED_FIELDS = "cache_salt ignore_eos min_tokens priority session_id stop_token_ids"
+
+
+class _Logprobs(Struct, gc=False):
+    tokens: list[str]
+    token_logprobs: list[float | None]
+    top_logprobs: list[dict[str, float | None] | None] | None = None
+
+    def each(self) -> Iterator[Logprob]:
+        rows = zip_longest(self.tokens, self.token_logprobs, self.top_logprobs or ())
+        for token, logprob, top in rows:
+            others = [Logprob(*pair) for pair in (top or {}).items() if pair[1] is not None]
+            yield Logprob(token, logprob, None, sorted(others, key=lambda it: -(it.logprob or 0)))
+
+
 class _Choice(Struct, gc=False):
     text: str = ""
+    logprobs: _Logprobs | None = None
     finish_reason: str | None = None
 
 
@@ -57,13 +75,17 @@ class _Completions(RemoteBackend):
     @staticmethod
     def shared_fields(generation: Generation) -> dict[str, Any]:
         sampling = msgspec.structs.asdict(generation.sampling)
+        own = generation.own_fields
+        ends = convert(own.get("stop_token_ids", []), list[int], "stop_token_ids")
         return {
+            **own,
             "model": generation.model,
             "prompt": generation.prompt,
             "max_tokens": generation.max_tokens,
             **{name: value for name, value in sampling.items() if value is not None},
             "top_k": generation.sampling.top_k or -1,
-            "stop_token_ids": generation.end_ids,
+            "stop_token_ids": ends if own.get("ignore_eos") else [*generation.end_ids, *ends],
+            "logprobs": generation.top_logprobs,
             "skip_special_tokens": False,
             "stream": True,
             "stream_options": {
@@ -95,6 +117,8 @@ class _Completions(RemoteBackend):
             choice = event.choices[0]
             text = choice.text
             outcome.tokens += 1
+            if choice.logprobs is not None:
+                outcome.logprobs += choice.logprobs.each()
             if choice.finish_reason is not None:
                 outcome.finish = _FINISHES.get(choice.finish_reason)
                 if outcome.finish is None:
@@ -108,6 +132,10 @@ class _Completions(RemoteBackend):
 
 class Vllm(_Completions):
     constraint_advice = "vLLM does so when it is started with --reasoning-parser. "
+    own_fields = frozenset(
+        f"{_SHARED_FIELDS} allowed_token_ids bad_words repetition_detection "
+        "stream_interval thinking_token_budget vllm_xargs watermarking".split()
+    )
 
     @classmethod
     def encode(cls, generation: Generation) -> dict[str, Any]:
@@ -123,6 +151,9 @@ class _ServerInfo(Struct):
 
 class Sglang(_Completions):
     constraint_advice = "SGLang needs its default --grammar-backend, xgrammar. "
+    own_fields = frozenset(
+        f"{_SHARED_FIELDS} custom_labels custom_params extra_key lora_path watermark".split()
+    )
     # What speculative decoding may keep for itself.
     _RESERVED_TOKENS = 64
 

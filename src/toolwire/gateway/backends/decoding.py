@@ -11,9 +11,9 @@ import llguidance.hf
 import torch
 import transformers
 
-from toolwire.gateway.backends.base import Generation, Outcome
+from toolwire.gateway.backends.base import Generation, Logprob, Outcome
+from toolwire.gateway.conversation import Sampling
 from toolwire.gateway.errors import ApiError
-from toolwire.gateway.request import Sampling
 
 # A long prompt is read in steps of this many tokens, between which other generations get theirs.
 _PREFILL_TOKENS = 128
@@ -68,6 +68,10 @@ class LocalModel:
                 outcome.finish = "stop"
                 yield ""
                 return
+            if generation.top_logprobs is not None:
+                outcome.logprobs.append(
+                    _logprob(logits, token, generation.top_logprobs, vocabulary)
+                )
             if mask is not None:
                 mask.consume_token(token)
             if outcome.tokens == generation.max_tokens:
@@ -92,6 +96,19 @@ def _allowed(mask: llguidance.LLMatcher | None, size: int) -> Any:
     if mask.is_error():  # Its mask would now force an end of turn, which looks complete.
         raise ApiError(500, "grammar_failed", "the grammar passed one of llguidance's limits")
     return allowed[:size].bool()
+
+
+def _logprob(logits: Any, token: int, top: int, vocabulary: llguidance.LLTokenizer) -> Logprob:
+    """Of the model's own distribution, before any mask or penalty, as in vLLM."""
+    logprobs = logits.log_softmax(0)
+
+    def of(token: int) -> Logprob:
+        data = vocabulary.decode_bytes([token])
+        return Logprob(data.decode(errors="replace"), float(logprobs[token]), list(data))
+
+    chosen = of(token)
+    chosen.top_logprobs = [of(other) for other in logprobs.topk(top).indices.tolist()]
+    return chosen
 
 
 class _Sampler:

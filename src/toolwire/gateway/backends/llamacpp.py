@@ -1,13 +1,17 @@
 """llama.cpp's `llama-server`, through `/completion`."""
 
+from collections import Counter
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 from msgspec import Struct
 
-from toolwire.gateway.backends.base import Engine, Generation, Grammar, Outcome
+from toolwire.gateway.backends.base import Engine, Generation, Grammar, Logprob, Outcome
 from toolwire.gateway.backends.remote import RemoteBackend
+from toolwire.gateway.errors import ApiError
 from toolwire.models import AddedToken
 
 
@@ -21,6 +25,7 @@ class _Event(Struct, gc=False):
     stop_type: str | None = None
     tokens_predicted: int | None = None
     timings: _Timings | None = None
+    completion_probabilities: list[Logprob] | None = None
 
 
 class _Slot(Struct):
@@ -31,12 +36,52 @@ class _Properties(Struct):
     default_generation_settings: _Slot
 
 
+class _Card(Struct):
+    id: str
+
+
+class _Cards(Struct):
+    data: list[_Card]
+
+
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class LlamaCpp(RemoteBackend):
     path = "/completion"
     reuses_connections = False  # The server can drop one that has carried a stream.
+    own_fields = frozenset(
+        [
+            "adaptive_decay",
+            "adaptive_target",
+            "cache_prompt",
+            "cache_salt",
+            "dry_allowed_length",
+            "dry_base",
+            "dry_multiplier",
+            "dry_penalty_last_n",
+            "dry_sequence_breakers",
+            "dynatemp_exponent",
+            "dynatemp_range",
+            "id_slot",
+            "ignore_eos",
+            "lora",
+            "min_keep",
+            "mirostat",
+            "mirostat_eta",
+            "mirostat_tau",
+            "n_cache_reuse",
+            "n_keep",
+            "repeat_last_n",
+            "repeat_penalty",
+            "samplers",
+            "t_max_predict_ms",
+            "top_n_sigma",
+            "typical_p",
+            "xtc_probability",
+            "xtc_threshold",
+        ]
+    )
 
     @classmethod
     def spell(cls, grammar: Grammar, marker_tokens: Mapping[str, AddedToken]) -> str:
@@ -48,7 +93,15 @@ class LlamaCpp(RemoteBackend):
         fields["repeat_penalty"] = fields.pop("repetition_penalty")
         if fields["seed"] is not None:
             fields["seed"] %= 2**32 - 1  # The highest value asks for a random one.
+        if generation.top_logprobs is not None:
+            fields["n_probs"] = max(generation.top_logprobs, 1)
+        own = dict(generation.own_fields)
+        if own.pop("cache_salt", None):
+            own["cache_prompt"] = False  # It has no salts, so another's prompt is never reused.
         fields |= {
+            **({} if "repeat_last_n" in own else _penalty_window(generation)),
+            **own,
+            "model": generation.model,
             "prompt": generation.prompt,
             "n_predict": generation.max_tokens,
             "preserved_tokens": generation.marker_tokens,
@@ -58,19 +111,55 @@ class LlamaCpp(RemoteBackend):
         return {name: value for name, value in fields.items() if value is not None}
 
     async def discover(self) -> Engine:
-        properties = await self.fetch_if_offered("/props", _Properties)
+        cards = await self.fetch_if_offered("/v1/models", _Cards)
+        name = choose_model([card.id for card in cards.data] if cards else [], self.settings.model)
+        # A router loads the model before it answers this.
+        seconds = self.settings.timeout if cards else 3
+        path = f"/props?{urlencode({'model': name})}"
+        properties = await self.fetch_if_offered(path, _Properties, seconds=seconds)
         length = properties.default_generation_settings.n_ctx if properties else 0
-        return Engine(self.settings.model, length or await self.configured_context_length())
+        return Engine(name, length or await self.configured_context_length())
 
     async def tokenize(self, text: str) -> list[int] | None:
-        return await self.fetch_tokens({"content": text})
+        return await self.fetch_tokens({"model": (await self.describe()).model, "content": text})
 
     def read_event(self, data: bytes, outcome: Outcome) -> str:
         event = _decode_event(data)
         if event.content is None:
             raise self.failure(200, msgspec.json.decode(data))
         outcome.tokens = event.tokens_predicted or outcome.tokens + 1
+        if event.completion_probabilities:
+            outcome.logprobs += event.completion_probabilities
         if event.stop:
             outcome.finish = "stop" if event.stop_type == "eos" else "length"
             outcome.cached_tokens = event.timings.cache_n if event.timings else None
         return event.content
+
+
+def _penalty_window(generation: Generation) -> dict[str, Any]:
+    """llama.cpp's penalties look at the last 64 tokens, whether of the prompt or of the reply.
+
+    They should cover the whole reply. The frequency penalty would then grow with the prompt too,
+    and forbid common words, so a bias gives that part back. A repetition penalty would scale it.
+    """
+    sampling = generation.sampling
+    whole = {"repeat_last_n": len(generation.prompt) + generation.max_tokens}
+    if not sampling.frequency_penalty:
+        return whole
+    if generation.own_fields.get("repeat_penalty", sampling.repetition_penalty) != 1:
+        return {}
+    bias = dict(sampling.logit_bias or {})
+    for token, count in Counter(generation.prompt).items():
+        bias[token] = bias.get(token, 0) + count * sampling.frequency_penalty
+    return whole | {"logit_bias": bias}
+
+
+def choose_model(listed: list[str], wanted: str) -> str:
+    """The server's name for a model. A router has several, often named after their files."""
+    if wanted in listed or len(listed) < 2:
+        return wanted if wanted in listed or not listed else listed[0]
+    stem = PurePath(wanted).name.removesuffix(".gguf").lower()
+    if len(alike := [name for name in listed if stem and stem in name.lower()]) == 1:
+        return alike[0]
+    message = f"llama-server has several models, so --model must name one: {', '.join(listed)}"
+    raise ApiError(502, "engine_error", message)

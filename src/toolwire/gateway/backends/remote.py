@@ -3,7 +3,7 @@
 import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing
 from time import monotonic
 from typing import Any, TypeVar
@@ -94,7 +94,8 @@ class RemoteBackend(Backend):
                     if not unfinished and (event := _ONE_EVENT(data)):
                         yield self.read_event(event[1], outcome)
                     elif events := _take_events(unfinished, data):
-                        yield "".join([self.read_event(data, outcome) for data in events])
+                        for text in self._read_events(events, outcome):
+                            yield text
                     watchdog.waiting_since = monotonic()
             if outcome.finish is None:
                 raise _cut()
@@ -105,6 +106,18 @@ class RemoteBackend(Backend):
                 self._engine = None  # It may have restarted, with another name or context length.
             raise
 
+    def _read_events(self, events: list[bytes], outcome: Outcome) -> Iterator[str]:
+        """Their text in one piece. A fault among them is raised after the text before it."""
+        texts = []
+        try:
+            for event in events:
+                texts.append(self.read_event(event, outcome))
+        except (ApiError, msgspec.DecodeError, UnicodeDecodeError):
+            if texts:
+                yield "".join(texts)
+            raise
+        yield "".join(texts)
+
     async def aclose(self) -> None:
         await self._session.close()
 
@@ -112,10 +125,12 @@ class RemoteBackend(Backend):
         async with self._request(path, body and msgspec.json.encode(body)) as (answer, _):
             return msgspec.json.decode(await answer.read(), type=shape)
 
-    async def fetch_if_offered(self, path: str, shape: type[T], body: Any = None) -> T | None:
+    async def fetch_if_offered(
+        self, path: str, shape: type[T], body: Any = None, seconds: float = 3
+    ) -> T | None:
         """For an endpoint that a router in front of the engines may not pass on."""
         try:
-            return await asyncio.wait_for(self.fetch(path, shape, body), 3)
+            return await asyncio.wait_for(self.fetch(path, shape, body), seconds)
         except (ApiError, TimeoutError):
             return None
 

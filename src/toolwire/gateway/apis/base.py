@@ -1,0 +1,74 @@
+"""What the gateway asks of an API."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from toolwire.gateway.candidate import Candidate, Usage
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.plan import Plan
+from toolwire.wire import Piece
+
+DONE = b"data: [DONE]\n\n"
+
+
+class Encoder(ABC):
+    """Writes one response. Every method but `whole` returns server-sent events, or none.
+
+    They are called in the order below whether or not the response is streamed, so that both
+    kinds say the same.
+    """
+
+    def __init__(self, id: str, model: str, plan: Plan, candidates: Sequence[Candidate]) -> None:
+        self.id, self.model, self.plan, self.candidates = id, model, plan, candidates
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.of(self.plan, self.candidates)
+
+    @abstractmethod
+    def start(self) -> bytes: ...
+
+    @abstractmethod
+    def feed(self, pieces: Sequence[Piece], candidate: Candidate) -> bytes: ...
+
+    @abstractmethod
+    def end(self, candidate: Candidate) -> bytes: ...
+
+    @abstractmethod
+    def close(self) -> bytes: ...
+
+    @abstractmethod
+    def whole(self) -> bytes:
+        """The body of a response that is not streamed."""
+
+    @abstractmethod
+    def sign_of_life(self) -> bytes:
+        """For a stream that has been silent for some seconds."""
+
+    @abstractmethod
+    def failure(self, error: ApiError) -> bytes:
+        """The end of a stream that breaks off. It must not look complete."""
+
+
+class Decoded(NamedTuple):
+    chat: dict[str, Any]
+    """The request in the fields of chat completions."""
+    context: Any = None
+    """Comes back to the encoder, in its plan."""
+
+
+class Api(NamedTuple):
+    path: str
+    id_prefix: str
+    decode: Callable[[dict[str, Any]], Decoded]
+    """Runs in a planner's process."""
+    encoder: type[Encoder]
+    error_body: Callable[[ApiError], dict[str, Any]]
+    streams_calls: bool = True
+    """False where clients would take part of a call for all of it."""
+
+
+def new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(16)

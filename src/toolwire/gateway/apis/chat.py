@@ -1,0 +1,109 @@
+"""OpenAI's chat completions."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.json import encode
+
+from toolwire.events import CallDropped, CallEnd, Content, Reasoning
+from toolwire.gateway.apis.base import DONE, Api, Decoded, Encoder
+from toolwire.gateway.candidate import Candidate
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.plan import Plan
+from toolwire.wire import CallDelta, Piece, gather, to_delta
+
+_ARGUMENTS = b'{"tool_calls":[{"index":%d,"function":{"arguments":%b}}]}'
+
+
+class Completion(Encoder):
+    def __init__(self, id: str, model: str, plan: Plan, candidates: Sequence[Candidate]) -> None:
+        super().__init__(id, model, plan, candidates)
+        self._head = {"id": id, "created": int(time.time()), "model": model}
+        self._pieces: list[list[Piece]] = [[] for _ in candidates]
+        self._frames = [
+            self._chunk(candidate, "DELTA").rpartition(b'"DELTA"') for candidate in candidates
+        ]
+
+    def start(self) -> bytes:
+        role = b'{"role":"assistant"}'
+        return b"".join(before + role + after for before, _, after in self._frames)
+
+    def feed(self, pieces: Sequence[Piece], candidate: Candidate) -> bytes:
+        if not self.plan.stream:
+            self._pieces[candidate.index] += pieces
+            return b""
+        if candidate.outcome.logprobs:
+            return self._chunk(candidate, to_delta(pieces))
+        # The same as that, with no dicts built for an ordinary token.
+        piece = pieces[0] if len(pieces) == 1 else None
+        if type(piece) is Content:
+            delta = b'{"content":%b}' % encode(piece.text)
+        elif type(piece) is Reasoning:
+            text = encode(piece.text)
+            delta = b'{"reasoning":%b,"reasoning_content":%b}' % (text, text)
+        elif type(piece) is CallDelta and piece.id is None:
+            delta = _ARGUMENTS % (piece.index, encode(piece.arguments))
+        elif type(piece) is CallEnd or type(piece) is CallDropped:
+            return b""
+        else:
+            delta = encode(to_delta(pieces))
+        before, _, after = self._frames[candidate.index]
+        return before + delta + after
+
+    def end(self, candidate: Candidate) -> bytes:
+        if not self.plan.stream:
+            return b""
+        return self._chunk(candidate, {}, candidate.reply.finish_reason)
+
+    def close(self) -> bytes:
+        usage = self._event(choices=[], usage=self._usage()) if self.plan.include_usage else b""
+        return usage + DONE
+
+    def whole(self) -> bytes:
+        choices = [
+            {
+                "index": candidate.index,
+                "message": gather(pieces).to_openai() | {"refusal": None},
+                "logprobs": self._logprobs(candidate),
+                "finish_reason": candidate.reply.finish_reason,
+            }
+            for candidate, pieces in zip(self.candidates, self._pieces, strict=True)
+        ]
+        body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
+        return encode(self._head | body)
+
+    def sign_of_life(self) -> bytes:
+        return b": waiting\n\n"
+
+    def failure(self, error: ApiError) -> bytes:
+        # With no finish reason and no [DONE], even a client that skips this sees a broken reply.
+        return b"data: %b\n\n" % encode(error.body())
+
+    def _chunk(self, candidate: Candidate, delta: Any, reason: str | None = None) -> bytes:
+        choice = {"index": candidate.index, "delta": delta, "finish_reason": reason}
+        if candidate.outcome.logprobs:
+            choice["logprobs"] = self._logprobs(candidate)
+        return self._event(choices=[choice])
+
+    def _logprobs(self, candidate: Candidate) -> dict[str, Any] | None:
+        if self.plan.top_logprobs is None:
+            return None
+        return {"content": candidate.outcome.take_logprobs(self.plan.top_logprobs), "refusal": None}
+
+    def _event(self, **fields: Any) -> bytes:
+        return b"data: %b\n\n" % encode({**self._head, "object": "chat.completion.chunk", **fields})
+
+    def _usage(self) -> dict[str, Any]:
+        prompt, completion, cached = self.usage
+        usage: dict[str, Any] = {
+            "prompt_tokens": prompt,
+            "completion_tokens": completion,
+            "total_tokens": prompt + completion,
+        }
+        if cached is not None:
+            usage["prompt_tokens_details"] = {"cached_tokens": cached}
+        return usage
+
+
+CHAT = Api("/v1/chat/completions", "chatcmpl-", Decoded, Completion, ApiError.body)

@@ -1,0 +1,60 @@
+"""What a planner hands to the event loop."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from toolwire.gateway.errors import ApiError, invalid
+from toolwire.gateway.settings import MAX_TOOLS_BYTES
+from toolwire.wire import Terms
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """What to send to the engine, and what it takes to read the answer."""
+
+    payloads: list[bytes]
+    """One for each choice."""
+    terms: Terms
+    prompt_tokens: int
+    prefill: str = ""
+    """The raw text with which the prompt begins the reply."""
+    stream: bool = False
+    include_usage: bool = False
+    top_logprobs: int | None = None
+    """None if no log probabilities are wanted."""
+    unenforced: int = 0
+    context: Any = None
+    """What the API's decoder leaves for its encoder."""
+
+
+class _Tool(Struct, frozen=True, dict=True):
+    """The event loop decodes a schema only if the model calls its tool."""
+
+    name: str
+    schema: bytes
+    strict: bool
+
+    @cached_property
+    def parameters(self) -> Any:
+        return msgspec.json.decode(self.schema)
+
+
+def terms_of(functions: Iterable[dict[str, Any]], **request: Any) -> Terms:
+    """`Terms.of`, with tools that are cheap to hand from one process to another."""
+    tools = [
+        _Tool(f["name"], msgspec.json.encode(f.get("parameters")), bool(f.get("strict")))
+        for f in functions
+    ]
+    try:
+        return Terms.of(tools, **request)
+    except ValueError as error:
+        raise invalid(str(error), "tool_choice") from None
+
+
+def check_size(tools: Any) -> None:
+    if len(msgspec.json.encode(tools)) > MAX_TOOLS_BYTES:
+        message = f"the tools are larger than the limit of {MAX_TOOLS_BYTES} bytes"
+        raise ApiError(413, "request_too_large", message, "tools")
