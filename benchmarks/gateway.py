@@ -32,6 +32,7 @@ from benchmarks import tokens, workloads
 from benchmarks.gateway_servers import LOOP_SEED, TOKENS_A_SECOND
 
 FORMAT = "glm47"
+FUNCTIONS = [tool["function"] for tool in workloads.TOOLS]
 STREAMS, LOOPING = 200, 16
 FEW_STREAMS = 10  # What LiteLLM can keep up with.
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one.
@@ -98,16 +99,28 @@ def start(stack, pieces):
     return engine, Server(stack, sys.executable, "-m", "toolwire", "serve", *flags)
 
 
-async def stream(session, server, **fields):
-    """Read one reply to its end, and return its finish reason."""
+APIS = {
+    "chat/completions": ("messages", workloads.TOOLS, b"data: [DONE]\n\n"),
+    "responses": ("input", [{"type": "function"} | f for f in FUNCTIONS], b"data: [DONE]\n\n"),
+    "messages": (
+        "messages",
+        [f | {"input_schema": f["parameters"]} for f in FUNCTIONS],
+        b'"message_stop"}\n\n',
+    ),
+}
+
+
+async def stream(session, server, api="chat/completions", **fields):
+    """Read one reply to its end, and return its finish reason if the API has one."""
+    field, tools, end = APIS[api]
     messages = [{"role": "user", "content": "Write the option parser."}]
-    body = {"model": tokens.PIECES_FROM, "messages": messages, "tools": workloads.TOOLS}
+    body = {"model": tokens.PIECES_FROM, field: messages, "tools": tools, "max_tokens": 9999}
     key = {"Authorization": f"Bearer {KEY}"}
-    url, tail = f"{server.url}/v1/chat/completions", b""
+    url, tail = f"{server.url}/v1/{api}", b""
     async with session.post(url, json=body | {"stream": True} | fields, headers=key) as response:
         while data := await response.content.readany():
             tail = tail[-1024:] + data
-    if not tail.endswith(b"data: [DONE]\n\n"):
+    if not tail.endswith(end):
         raise RuntimeError(f"a reply broke off: {tail[-300:]}")
     return tail.rpartition(b'"finish_reason":"')[2].partition(b'"')[0].decode()
 
@@ -117,11 +130,11 @@ def client():
     return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(sock_read=120))
 
 
-async def cost(server, streams, length):
+async def cost(server, api, streams, length):
     """Microseconds of CPU a token, the work on each request included."""
     async with client() as session:
         before = server.cpu()
-        await asyncio.gather(*(stream(session, server) for _ in range(streams)))
+        await asyncio.gather(*(stream(session, server, api) for _ in range(streams)))
         return 1e6 * (server.cpu() - before) / (streams * length)
 
 
@@ -132,16 +145,18 @@ def compare(args):
         proxy = Server(
             stack, sys.executable, "-m", "benchmarks.gateway_servers", "proxy", engine.url
         )
-        servers = {"byte proxy": proxy, "toolwire": gateway}
+        servers = {"byte proxy": (proxy, "chat/completions")} | {
+            api: (gateway, api) for api in APIS
+        }
         few = dict(servers)
         if args.litellm:
             flags = ["--model", "hosted_vllm/model", "--api_base", f"{engine.url}/v1"]
             flags += ["--alias", tokens.PIECES_FROM, "--host", "127.0.0.1"]
-            few["LiteLLM"] = Server(stack, args.litellm, *flags)
+            few["LiteLLM"] = Server(stack, args.litellm, *flags), "chat/completions"
 
         def in_turn(servers, streams):
             length = len(pieces["turn"])
-            return {name: uvloop.run(cost(servers[name], streams, length)) for name in servers}
+            return {name: uvloop.run(cost(*servers[name], streams, length)) for name in servers}
 
         in_turn(few, 2)  # Lazy imports and compilation are not a token's cost.
         print(f"CPU a token, {len(pieces['turn'])} tokens a reply, median of {args.rounds} rounds")
@@ -151,7 +166,7 @@ def compare(args):
                 micros = statistics.median(costs[name] for costs in rounds)
                 ratios = sorted(costs[name] / costs["byte proxy"] for costs in rounds)
                 print(
-                    f"{streams:4} streams  {name:11}{micros:7.1f} us  "
+                    f"{streams:4} streams  {name:17}{micros:7.1f} us  "
                     f"{statistics.median(ratios):5.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
                 )
 

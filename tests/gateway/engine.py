@@ -88,6 +88,7 @@ class Engine:
         cues = re.findall(r"cue-[0-9a-f]{32}", prompt)
         script = self._scripts[cues[-1]] if cues else Script([self._forced_word(body) or "Hello."])
         script.request, script.headers, script.prompt = body, dict(request.headers), prompt
+        script.sent = 0
         script.requests.append(body)
         script.started.set()
         if script.status != 200:

@@ -11,7 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import anthropic
 import openai
+from openai.lib.streaming.responses import ResponseStreamState
 
 
 class StartupError(Exception):
@@ -51,6 +53,8 @@ class Gateway:
         self.model, self.url, port = eventually(address, 300).groups()
         self.port = int(port)
         self.client = openai.OpenAI(base_url=self.url, api_key=key, max_retries=0, timeout=120)
+        root = self.url.removesuffix("/v1")
+        self.anthropic = anthropic.Anthropic(base_url=root, api_key=key, max_retries=0, timeout=120)
 
     def create(self, messages, **fields):
         if isinstance(messages, str):
@@ -73,6 +77,36 @@ class Gateway:
         *before, reason = [chunk.choices[0].finish_reason for chunk in chunks]
         assert not any(before)
         return message, reason, last.usage
+
+    def respond(self, input, stream, **fields):
+        """The response, after its events have been checked against it."""
+        fields = {"model": self.model, "input": input, **fields}
+        if not stream:
+            response = self.client.responses.create(**fields)
+            return type(response).model_validate(response.to_dict())
+        events = list(self.client.responses.create(stream=True, **fields))
+        assert [event.sequence_number for event in events] == list(range(len(events)))
+        state = ResponseStreamState(input_tools=openai.omit, text_format=openai.omit)
+        for event in events:
+            type(event).model_validate(event.to_dict())
+            state.handle_event(event)
+        response = events[-1].response
+        assert [e.item for e in events if e.type == "response.output_item.done"] == response.output
+        for item in response.output:
+            own = [event for event in events if getattr(event, "item_id", None) == item.id]
+            texts = [getattr(e, key, "") for e in own for key in ("text", "arguments", "input")]
+            assert "".join(getattr(event, "delta", "") for event in own) == "".join(texts)
+        return response
+
+    def message(self, messages, stream, **fields):
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        fields = {"model": "any", "max_tokens": 999, "messages": messages, **fields}
+        if not stream:
+            message = self.anthropic.messages.create(**fields)
+            return type(message).model_validate(message.to_dict())
+        with self.anthropic.messages.stream(**fields) as events:
+            return events.get_final_message()
 
     def request(self, method, path, body=None, headers=None):
         """A response whose body is still to be read."""
@@ -104,6 +138,16 @@ def _merge(whole, delta):
             _merge(whole.setdefault(name, {}), value)
         else:
             whole[name] = whole.get(name, "") + value
+
+
+def events_of(response):
+    """The data of each event, whose name must be its type."""
+    events = []
+    for block in response.read().decode().removesuffix("data: [DONE]\n\n").split("\n\n")[:-1]:
+        name, data = block.split("\n")
+        events.append(json.loads(data.removeprefix("data: ")))
+        assert name == f"event: {events[-1]['type']}"
+    return events
 
 
 def calls_of(message):

@@ -94,6 +94,9 @@ def test_keys_are_separate_and_the_log_holds_no_key_or_text(serve, engine):
             for path in ("/v1/models", "/metrics"):
                 assert gateway.request("GET", path, headers={"Authorization": key}).status == 401
         assert gateway.post().status == 401
+        for path in ("/v1/responses", "/v1/messages", "/v1/messages/count_tokens"):
+            assert gateway.request("POST", path, {}, {"X-Api-Key": "SECRET-wrong"}).status == 401
+        assert gateway.message("SECRET question", False).stop_reason == "end_turn"
 
         script = engine.script("SECRET reply " + call("SECRET_tool"))
         gateway.create(f"SECRET question {script.cue}", tools=[tool()])

@@ -15,7 +15,8 @@ TEMPLATE = """\
 {% elif message.content == "Refuse this." %}{{ raise_exception("the template's reason") }}
 {% endif %}
 <|im_start|>{{ message.role }}
-{{ "<tool_response>" if message.role == "tool" }}{{ message.content }}
+{{ "<tool_response>" if message.role == "tool" }}
+{{- message.reasoning_content }}{{ message.content }}
 {%- for call in message.tool_calls %}<tool_call>
 {{ call.function | tojson }}
 </tool_call>{% endfor %}<|im_end|>

@@ -1,4 +1,4 @@
-"""Serve OpenAI's chat completions over an engine's raw completions, or from a local model."""
+"""Serve chat completions, Responses and Messages, from an engine or a local model."""
 
 import argparse
 import os

@@ -8,6 +8,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from toolwire.gateway.apis import APIS
 from toolwire.gateway.apis.base import Api
+from toolwire.gateway.apis.messages import MESSAGES
+from toolwire.gateway.apis.responses.items import stored_state
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.exchange import Exchange, Shared
 from toolwire.gateway.guards import guard
@@ -26,6 +28,8 @@ class Gateway:
         app = web.Application(middlewares=[guard(self._shared.settings.api_key)])
         for path, api in APIS.items():
             app.router.add_post(path, partial(self._generate, api))
+        app.router.add_post(f"{MESSAGES.path}/count_tokens", self._count_tokens)
+        app.router.add_route("*", "/v1/responses/{id:resp_.+}", self._stored_response)
         app.router.add_get("/v1/models", self._models)
         app.router.add_get("/v1/models/{id:.+}", self._model)
         app.router.add_get("/health", self._health)
@@ -42,6 +46,13 @@ class Gateway:
                 return await exchange.fail(error)
             finally:
                 exchange.record()
+
+    async def _count_tokens(self, request: web.Request) -> web.Response:
+        count = await self._planners.count(MESSAGES.path, await _read_body(request))
+        return web.json_response({"input_tokens": count})
+
+    async def _stored_response(self, request: web.Request) -> web.Response:
+        raise stored_state("response_id")
 
     async def _models(self, request: web.Request) -> web.Response:
         return web.json_response({"object": "list", "data": list(self._cards.values())})

@@ -54,9 +54,11 @@ def guard(api_key: str | None) -> Middleware:
 
 
 def _check_key(request: web.Request, api_key: str) -> None:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = secrets.compare_digest(given.encode(errors="surrogateescape"), api_key.encode())
-    if scheme.lower() != "bearer" or not matches:
+    """Anthropic's clients send the key in a header of its own, beside a bearer token or not."""
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    keys = (token if scheme.lower() == "bearer" else "", request.headers.get("X-Api-Key", ""))
+    given = (key.encode(errors="surrogateescape") for key in keys)
+    if not any(secrets.compare_digest(key, api_key.encode()) for key in given):
         raise ApiError(401, "invalid_api_key", "the API key is missing or wrong")
 
 

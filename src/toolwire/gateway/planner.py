@@ -57,7 +57,7 @@ class Planner:
         }
 
     def plan(self, path: str, body: bytes, engine: Engine) -> Plan:
-        chat, context = APIS[path].decode(read_fields(body))
+        chat, context, grammars = APIS[path].decode(read_fields(body))
         self._settings.check_model(chat.get("model"), engine.model)
         conversation = self._read(chat)
         prompt = self._prompter.prompt(conversation, engine.context_length)
@@ -70,7 +70,9 @@ class Planner:
             stop=conversation.stop,
             prompt=prompt.tail,
         )
+        conversation.tools = [_held_to(grammars, tool) for tool in conversation.tools]
         grammar, unenforced = self._grammar(conversation, terms, prompt)
+        unenforced += sum("x-lark" in each or grammar is None for each in grammars.values())
         room = engine.context_length - len(prompt.ids)
         generation = self._generation(
             engine,
@@ -92,6 +94,11 @@ class Planner:
             unenforced=unenforced,
             context=context,
         )
+
+    def count(self, path: str, body: bytes) -> int:
+        """The tokens of a request's prompt, whether or not it fits."""
+        chat = APIS[path].decode({"max_tokens": 1} | read_fields(body)).chat
+        return len(self._prompter.prompt(self._read(chat)).ids)
 
     def probes(self, text: str, engine: Engine) -> list[bytes]:
         """Requests whose answer can only be `ForcedWord`, if the engine applies constraints."""
@@ -153,6 +160,15 @@ class Planner:
 
     def _payload(self, generation: Generation, sampling: Sampling) -> bytes:
         return msgspec.json.encode(self._backend.encode(replace(generation, sampling=sampling)))
+
+
+def _held_to(grammars: Mapping[str, dict[str, str]], tool: dict[str, Any]) -> dict[str, Any]:
+    function = tool["function"]
+    if (keywords := grammars.get(function["name"])) is None:
+        return tool
+    schema = function["parameters"]
+    properties = {key: value | keywords for key, value in schema["properties"].items()}
+    return tool | {"function": function | {"parameters": schema | {"properties": properties}}}
 
 
 def _sampling_defaults(model: Model) -> dict[str, Any]:

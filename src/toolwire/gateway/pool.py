@@ -52,15 +52,22 @@ class PlannerPool:
             self._idle.get_nowait().shutdown()
 
     async def plan(self, path: str, body: bytes, engine: Engine) -> Plan:
-        async with self._large if len(body) > _LARGE_BYTES else contextlib.nullcontext():
+        async with self._turn_of(body):
             plan: Plan = await self._run("plan", path, body, engine)
         return plan
+
+    async def count(self, path: str, body: bytes) -> int:
+        async with self._turn_of(body):
+            return int(await self._run("count", path, body))
 
     async def probes(self, text: str, engine: Engine) -> list[bytes]:
         return list(await self._run("probes", text, engine))
 
     async def decode(self, ids: list[int]) -> str:
         return str(await self._run("decode", ids))
+
+    def _turn_of(self, body: bytes) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._large if len(body) > _LARGE_BYTES else contextlib.nullcontext()
 
     async def _run(self, method: str, *arguments: Any) -> Any:
         # A process that died while idle is only found out by using it, so each gets its chance.

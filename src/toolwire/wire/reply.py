@@ -147,11 +147,13 @@ class Reply:
     def _filtered(self, events: Sequence[Event], last: bool = False) -> Sequence[Event]:
         if self._abortable:
             events = _until_loop(events)
+        if self._rewrite is not None:
+            events = self._rewrite(events)
         if self._stops is not None:
             events = self._stops.filter(events)
             if last:
                 events += self._stops.flush()
-        return events if self._rewrite is None else self._rewrite(events)
+        return events
 
 
 def _until_loop(events: Sequence[Event]) -> Sequence[Event]:

@@ -2,5 +2,7 @@
 
 from toolwire.gateway.apis.base import Api
 from toolwire.gateway.apis.chat import CHAT
+from toolwire.gateway.apis.messages import MESSAGES
+from toolwire.gateway.apis.responses import RESPONSES
 
-APIS: dict[str, Api] = {api.path: api for api in (CHAT,)}
+APIS: dict[str, Api] = {api.path: api for api in (CHAT, RESPONSES, MESSAGES)}

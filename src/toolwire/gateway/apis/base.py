@@ -2,8 +2,11 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+from msgspec.json import encode
 
 from toolwire.gateway.candidate import Candidate, Usage
 from toolwire.gateway.errors import ApiError
@@ -57,6 +60,8 @@ class Decoded(NamedTuple):
     """The request in the fields of chat completions."""
     context: Any = None
     """Comes back to the encoder, in its plan."""
+    grammars: Mapping[str, dict[str, str]] = MappingProxyType({})
+    """By tool, schema keywords for its one parameter that are to be enforced and not shown."""
 
 
 class Api(NamedTuple):
@@ -68,6 +73,10 @@ class Api(NamedTuple):
     error_body: Callable[[ApiError], dict[str, Any]]
     streams_calls: bool = True
     """False where clients would take part of a call for all of it."""
+
+
+def named_event(kind: str, members: dict[str, Any]) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (kind.encode(), encode({"type": kind, **members}))
 
 
 def new_id(prefix: str) -> str:

@@ -1,0 +1,79 @@
+"""What the decoders of Responses and Messages share, as they write a chat request."""
+
+import base64
+from contextlib import suppress
+from typing import Any
+
+from toolwire.gateway.errors import invalid
+from toolwire.wire.choice import Choice, read_choice
+
+Part = dict[str, Any]
+
+# Fields that mean the same in every API, or that the engines add to each.
+_COMMON = (
+    "cache_salt chat_template_kwargs frequency_penalty logit_bias min_p min_tokens "
+    "presence_penalty priority repetition_penalty seed stream temperature top_k top_p"
+)
+_SEAL = "toolwire1:"
+
+
+def common_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Clients of these APIs add fields often, so one that no decoder knows is passed over."""
+    return {name: fields[name] for name in _COMMON.split() if name in fields}
+
+
+def text_part(text: str) -> Part:
+    return {"type": "text", "text": text}
+
+
+def content_of(parts: list[Part]) -> str | list[Part]:
+    """A string if it is all text, since some endpoints take nothing else."""
+    if all(part["type"] == "text" for part in parts):
+        return "\n".join(part["text"] for part in parts)
+    return parts
+
+
+def function_tool(name: str, description: str | None, schema: Any, strict: bool | None) -> Part:
+    function = {"name": name, "description": description, "parameters": schema}
+    function = {key: value for key, value in function.items() if value is not None}
+    return {"type": "function", "function": function | ({"strict": True} if strict else {})}
+
+
+def tool_call(id: str, name: str, arguments: str) -> Part:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def choice_of(tool_choice: Any) -> Choice:
+    try:
+        return read_choice(tool_choice)
+    except ValueError as error:
+        raise invalid(str(error), "tool_choice") from None
+
+
+def tool_fields(tools: list[Part], choice: Choice, parallel: bool) -> dict[str, Any]:
+    """Only what differs from the defaults: some endpoints refuse a choice without tools."""
+    fields: dict[str, Any] = {"tools": tools} if tools else {}
+    named = [{"type": "function", "function": {"name": name}} for name in choice.names or ()]
+    if choice.single and choice.names:
+        fields["tool_choice"] = named[0]
+    elif choice.names is not None:
+        allowed = {"mode": choice.mode, "tools": named}
+        fields["tool_choice"] = {"type": "allowed_tools", "allowed_tools": allowed}
+    elif choice.mode == "required" or (tools and choice.mode == "none"):
+        fields["tool_choice"] = choice.mode
+    if tools and not choice.names and choice.single:
+        parallel = False
+    return fields if parallel or not tools else fields | {"parallel_tool_calls": False}
+
+
+def seal(reasoning: str) -> str:
+    """Reasoning for a field that clients send back unread. This is an encoding, not a cipher."""
+    return _SEAL + base64.b64encode(reasoning.encode()).decode()
+
+
+def unseal(sealed: str | None) -> str:
+    """Nothing, for what another server has sealed."""
+    if sealed and sealed.startswith(_SEAL):
+        with suppress(ValueError):
+            return base64.b64decode(sealed.removeprefix(_SEAL)).decode()
+    return ""

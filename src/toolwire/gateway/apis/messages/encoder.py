@@ -1,0 +1,152 @@
+"""A reply as a message's blocks, and the events that announce them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import encode
+
+from toolwire.events import Content, Reasoning
+from toolwire.gateway.apis.base import Encoder, named_event
+from toolwire.gateway.apis.decoding import seal
+from toolwire.gateway.apis.messages.request import THREAD_REFUSED
+from toolwire.gateway.candidate import Candidate
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.plan import Plan
+from toolwire.wire import CallDelta, Piece
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+_DELTA = (
+    b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,'
+    b'"delta":{"type":"%b_delta","%b":%%b}}\n\n'
+)
+# Clients send thinking back only if it is signed. Nothing checks the signature.
+_SIGNATURE = "toolwire"
+
+
+def error_body(error: ApiError) -> dict[str, Any]:
+    kind = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else None)
+    # Agents match on this wording of Anthropic's to shorten their history.
+    wording = "prompt is too long: " if error.code == "context_length_exceeded" else ""
+    details: dict[str, Any] = {
+        "type": kind or "invalid_request_error",
+        "message": wording + error.message,
+    }
+    if error.code == THREAD_REFUSED:
+        details["details"] = {"error_code": error.code}
+    return {"type": "error", "error": details}
+
+
+class MessageEncoder(Encoder):
+    """Each call comes whole, in one piece."""
+
+    def __init__(self, id: str, model: str, plan: Plan, candidates: Sequence[Candidate]) -> None:
+        super().__init__(id, model, plan, candidates)
+        self._hides_thinking: bool = plan.context
+        self._blocks: list[dict[str, Any]] = []
+        # The block of text or thinking that is open, if any.
+        self._open: type | None = None
+        self._texts: list[str] = []
+        self._delta = b""
+
+    def start(self) -> bytes:
+        return named_event("message_start", {"message": self._message()})
+
+    def feed(self, pieces: Sequence[Piece], candidate: Candidate) -> bytes:
+        events = b""
+        for piece in pieces:
+            if type(piece) is Content or type(piece) is Reasoning:
+                if type(piece) is not self._open:
+                    events += self._end_prose() + self._begin_prose(type(piece))
+                self._texts.append(piece.text)
+                if self._delta:
+                    events += self._delta % encode(piece.text)
+            elif type(piece) is CallDelta:
+                events += self._end_prose() + self._call(piece)
+        return events
+
+    def end(self, candidate: Candidate) -> bytes:
+        empty = b"" if self._blocks or self._open else self._begin_prose(Content)
+        return empty + self._end_prose()
+
+    def close(self) -> bytes:
+        ending = named_event("message_delta", {"delta": self._ending(), "usage": self._usage()})
+        return ending + named_event("message_stop", {})
+
+    def whole(self) -> bytes:
+        return encode(self._message() | self._ending())
+
+    def sign_of_life(self) -> bytes:
+        return named_event("ping", {})
+
+    def failure(self, error: ApiError) -> bytes:
+        return named_event("error", error_body(error))
+
+    def _begin_prose(self, piece_type: type) -> bytes:
+        self._open, self._texts = piece_type, []
+        kind = "text" if piece_type is Content else "thinking"
+        silent = not self.plan.stream or (kind == "thinking" and self._hides_thinking)
+        self._delta = b"" if silent else _DELTA % (len(self._blocks), kind.encode(), kind.encode())
+        unsigned = {"signature": ""} if kind == "thinking" else {}
+        return self._block_event("start", content_block={"type": kind, kind: "", **unsigned})
+
+    def _end_prose(self) -> bytes:
+        piece_type, text, self._open = self._open, "".join(self._texts), None
+        if piece_type is None:
+            return b""
+        if piece_type is Content:
+            return self._end_block({"type": "text", "text": text})
+        text, signature = ("", seal(text)) if self._hides_thinking else (text, _SIGNATURE)
+        signed = self._block_event(
+            "delta", delta={"type": "signature_delta", "signature": signature}
+        )
+        return signed + self._end_block(
+            {"type": "thinking", "thinking": text, "signature": signature}
+        )
+
+    def _call(self, call: CallDelta) -> bytes:
+        block = {"type": "tool_use", "id": call.id, "name": call.name}
+        delta = {"type": "input_json_delta", "partial_json": call.arguments}
+        return (
+            self._block_event("start", content_block=block | {"input": {}})
+            + self._block_event("delta", delta=delta)
+            + self._end_block(block | {"input": Raw(call.arguments)})
+        )
+
+    def _end_block(self, block: dict[str, Any]) -> bytes:
+        event = self._block_event("stop")
+        self._blocks.append(block)
+        return event
+
+    def _block_event(self, kind: str, **members: Any) -> bytes:
+        return named_event(f"content_block_{kind}", {"index": len(self._blocks), **members})
+
+    def _message(self) -> dict[str, Any]:
+        head = {"id": self.id, "type": "message", "role": "assistant", "model": self.model}
+        unfinished = {"stop_reason": None, "stop_sequence": None}
+        return head | {"content": self._blocks} | unfinished | {"usage": self._usage()}
+
+    def _ending(self) -> dict[str, Any]:
+        reply = self.candidates[0].reply
+        reason = {"length": "max_tokens", "tool_calls": "tool_use"}.get(reply.finish_reason)
+        if reason is None and reply.stop_string:
+            return {"stop_reason": "stop_sequence", "stop_sequence": reply.stop_string}
+        return {"stop_reason": reason or "end_turn", "stop_sequence": None}
+
+    def _usage(self) -> dict[str, int]:
+        prompt, completion, cached = self.usage
+        return {
+            "input_tokens": prompt - (cached or 0),
+            "cache_creation_input_tokens": 0,
+            "cache_read_input_tokens": cached or 0,
+            "output_tokens": completion,
+        }

@@ -1,0 +1,111 @@
+"""A Messages request as a chat request."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from toolwire.gateway.apis.base import Decoded
+from toolwire.gateway.apis.decoding import (
+    Part,
+    choice_of,
+    common_fields,
+    function_tool,
+    tool_fields,
+)
+from toolwire.gateway.apis.messages.turns import Turn, Turns
+from toolwire.gateway.conversation import Stops
+from toolwire.gateway.errors import ApiError, unsupported
+from toolwire.gateway.reading import convert, given
+
+THREAD_REFUSED = "thread_unsupported_request"
+"""On this code, Anthropic's SDK sends its request again with the whole history."""
+_BUDGETS = {"low": 4096, "medium": 16384}
+"""The efforts that stand for thinking budgets below these. Any larger one is "high"."""
+
+
+class _Tool(Struct):
+    name: Annotated[str, Meta(min_length=1)]
+    input_schema: dict[str, Any]
+    description: str | None = None
+    strict: bool | None = None
+    defer_loading: bool = False
+
+
+class _Thinking(Struct):
+    type: str = "adaptive"
+    budget_tokens: int = 0
+    display: str | None = None
+
+
+class _Format(Struct):
+    type: Literal["json_schema"]
+    schema: dict[str, Any]
+
+
+class _OutputConfig(Struct):
+    effort: str | None = None
+    format: _Format | None = None
+
+
+class _Request(Struct):
+    messages: Annotated[list[Turn], Meta(min_length=1)]
+    max_tokens: Annotated[int, Meta(ge=1)]
+    system: str | list[Part] = ""
+    tools: list[Part] = []
+    tool_choice: Part | None = None
+    stop_sequences: Stops = []
+    thinking: _Thinking = field(default_factory=_Thinking)
+    output_config: _OutputConfig = field(default_factory=_OutputConfig)
+    output_format: _Format | None = None  # Its name while it was in beta.
+
+
+def decode(body: dict[str, Any]) -> Decoded:
+    """`model` is not read: agents name a smaller one for their background requests."""
+    fields = given(body)
+    if "thread" in fields:
+        message = "this server stores nothing: send the whole conversation, without a thread"
+        raise ApiError(400, THREAD_REFUSED, message, "thread")
+    if "compaction" in fields:
+        raise unsupported("compaction is not supported: ask for a summary instead", "compaction")
+    request: _Request = convert(fields, _Request)
+    turns = Turns(request.system, request.messages)
+    tools = _tools([*request.tools, *turns.tools_defined], turns.tools_offered)
+    chat = common_fields(fields) | tool_fields(tools, choice_of(request.tool_choice), True)
+    chat |= {
+        "messages": turns.messages,
+        "max_tokens": request.max_tokens,
+        "stop": request.stop_sequences or None,
+        "reasoning_effort": _effort(request.thinking, request.output_config.effort),
+    }
+    if format := request.output_config.format or request.output_format:
+        schema = {"name": "answer", "schema": format.schema, "strict": True}
+        chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if turns.ends_with_prefill:
+        chat |= {"continue_final_message": True, "add_generation_prompt": False}
+    return Decoded(given(chat), context=request.thinking.display == "omitted")
+
+
+def _tools(definitions: list[Part], offered: dict[str, bool]) -> list[Part]:
+    """One with a versioned type is Anthropic's own. If it is the search, nothing waits for it."""
+    kinds = [str(definition.get("type") or "custom") for definition in definitions]
+    shows_all = any(kind.startswith("tool_search_tool") for kind in kinds)
+    tools: list[_Tool] = [
+        convert(given(definition), _Tool, f"tools[{position}]")
+        for position, definition in enumerate(definitions)
+        if kinds[position] == "custom"
+    ]
+    return [
+        function_tool(tool.name, tool.description, tool.input_schema, tool.strict)
+        for tool in {tool.name: tool for tool in tools}.values()
+        if offered.get(tool.name, shows_all or not tool.defer_loading)
+    ]
+
+
+def _effort(thinking: _Thinking, effort: str | None) -> str | None:
+    if thinking.type == "disabled":
+        return "none"
+    if thinking.type == "enabled" and not effort:
+        return next(
+            (name for name, top in _BUDGETS.items() if thinking.budget_tokens < top), "high"
+        )
+    return effort

@@ -1,0 +1,187 @@
+"""The blocks of a Messages request, as chat messages."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from toolwire.gateway.apis.decoding import Part, content_of, text_part, tool_call, unseal
+from toolwire.gateway.errors import unsupported
+from toolwire.gateway.reading import convert, given
+
+# It differs from one request to the next, and stands first, so no cached prefix would ever match.
+_BILLING = "x-anthropic-billing-header:"
+
+
+class Turn(Struct):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[Part] | None = None
+
+
+class _Text(Struct):
+    text: str
+
+
+class _Thinking(Struct):
+    thinking: str = ""
+    signature: str = ""
+
+
+class _ToolUse(Struct):
+    id: str
+    name: str
+    input: Any = {}
+
+
+class _ToolResult(Struct):
+    tool_use_id: str
+    content: str | list[Part] = ""
+    is_error: bool = False
+
+
+class _Reference(Struct):
+    tool_name: str
+
+
+class _ChangedTool(Struct):
+    name: str = ""
+    definition: Part = {}
+
+
+class _Source(Struct):
+    type: str
+    media_type: str = ""
+    data: str = ""
+    url: str = ""
+    content: str | list[Part] = ""
+
+    @property
+    def address(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data}"
+
+
+class _Media(Struct):
+    source: _Source
+    title: str = ""
+    context: str = ""
+
+
+class _SearchResult(Struct):
+    title: str
+    source: str
+    content: list[Part]
+
+
+class Turns:
+    def __init__(self, system: str | list[Part], turns: list[Turn]) -> None:
+        self.messages: list[Part] = []
+        self.tools_defined: list[Part] = []
+        self.tools_offered: dict[str, bool] = {}
+        """For each tool that the conversation finds, adds or removes, how that ends."""
+        parts = [part for part in self._parts(system, "system") if not _is_billing(part)]
+        if content := content_of(parts):
+            self.messages.append({"role": "system", "content": content})
+
+        # All that lies between two assistant turns is one user turn, after its tool results. That
+        # holds for system messages too: moved to the top, each would change the prompt's head.
+        said: list[Part] = []
+        for position, turn in enumerate(turns):
+            place = f"messages[{position}].content"
+            if turn.role == "assistant":
+                self._say(said)
+                self._add_assistant(turn.content or "", place)
+                said = []
+                continue
+            for block, at in _blocks(turn.content or "", place):
+                if block.get("type") == "tool_result":
+                    self._add_result(convert(block, _ToolResult, at), at)
+                else:
+                    said += self._block(block, at)
+        self._say(said, even_empty=turns[-1].role == "user" and not self._ends_with("tool"))
+
+    @property
+    def ends_with_prefill(self) -> bool:
+        return self._ends_with("assistant") and "tool_calls" not in self.messages[-1]
+
+    def _ends_with(self, role: str) -> bool:
+        return bool(self.messages) and self.messages[-1]["role"] == role
+
+    def _say(self, parts: list[Part], even_empty: bool = False) -> None:
+        if parts or even_empty:
+            self.messages.append({"role": "user", "content": content_of(parts)})
+
+    def _add_assistant(self, content: str | list[Part], place: str) -> None:
+        if not self._ends_with("assistant"):
+            self.messages.append({"role": "assistant", "content": ""})
+        message = self.messages[-1]
+        for block, at in _blocks(content, place):
+            match block.get("type"):
+                case "text":
+                    message["content"] += convert(block, _Text, at).text
+                case "thinking":
+                    thought: _Thinking = convert(block, _Thinking, at)
+                    if text := thought.thinking or unseal(thought.signature):
+                        message["reasoning_content"] = message.get("reasoning_content", "") + text
+                case "redacted_thinking":
+                    pass  # Only Anthropic can read it.
+                case "tool_use":
+                    use: _ToolUse = convert(block, _ToolUse, at)
+                    call = tool_call(use.id, use.name, msgspec.json.encode(use.input).decode())
+                    message.setdefault("tool_calls", []).append(call)
+                case kind:
+                    raise unsupported(f"blocks of type {kind!r} are not supported", at)
+
+    def _add_result(self, result: _ToolResult, place: str) -> None:
+        parts = self._parts(result.content, f"{place}.content")
+        content = content_of([text_part("Error:"), *parts] if result.is_error else parts)
+        self.messages.append(
+            {"role": "tool", "tool_call_id": result.tool_use_id, "content": content}
+        )
+
+    def _parts(self, content: str | list[Part], place: str) -> list[Part]:
+        return [part for block, at in _blocks(content, place) for part in self._block(block, at)]
+
+    def _block(self, block: Part, place: str) -> list[Part]:
+        match block.get("type"):
+            case "text":
+                return [text_part(convert(block, _Text, place).text)]
+            case "image":
+                url = convert(block, _Media, place).source.address
+                return [{"type": "image_url", "image_url": {"url": url}}]
+            case "document":
+                return self._document(convert(block, _Media, place), place)
+            case "search_result":
+                found: _SearchResult = convert(block, _SearchResult, place)
+                heading = text_part(f"{found.title} ({found.source})")
+                return [heading, *self._parts(found.content, f"{place}.content")]
+            case "tool_reference":
+                return self._offer(convert(block, _Reference, place).tool_name, True)
+            case "tool_addition" | "tool_removal" as kind:
+                tool: _ChangedTool = convert(block.get("tool"), _ChangedTool, f"{place}.tool")
+                self.tools_defined += [tool.definition] if tool.definition else []
+                name = str(tool.definition.get("name", tool.name))
+                return self._offer(name, kind == "tool_addition")
+            case kind:
+                raise unsupported(f"blocks of type {kind!r} are not supported", place)
+
+    def _offer(self, name: str, offered: bool) -> list[Part]:
+        self.tools_offered[name] = offered
+        return [text_part(f"You can {'now' if offered else 'no longer'} call: {name}")]
+
+    def _document(self, document: _Media, place: str) -> list[Part]:
+        source = document.source
+        heading = [text_part(text) for text in (document.title, document.context) if text]
+        if source.type in ("text", "content"):
+            return heading + self._parts(source.data or source.content, f"{place}.source.content")
+        file = {"filename": "document.pdf", "file_data": source.address}
+        return [*heading, {"type": "file", "file": file}]
+
+
+def _blocks(content: str | list[Part], place: str) -> Iterator[tuple[Part, str]]:
+    blocks = content if isinstance(content, list) else [text_part(content)] * bool(content)
+    return ((given(block), f"{place}[{position}]") for position, block in enumerate(blocks))
+
+
+def _is_billing(part: Part) -> bool:
+    return bool(part.get("text", "").startswith(_BILLING))

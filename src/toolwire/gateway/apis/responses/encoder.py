@@ -1,0 +1,322 @@
+"""A reply as a response's items, and the events that announce them."""
+
+import time
+from collections.abc import Sequence
+from math import ceil
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import encode
+
+from toolwire.events import CallDropped, CallEnd, Content, Reasoning
+from toolwire.gateway.apis.base import DONE, Encoder, named_event, new_id
+from toolwire.gateway.apis.decoding import seal
+from toolwire.gateway.apis.responses.request import Context
+from toolwire.gateway.apis.responses.tools import INPUT, Callee
+from toolwire.gateway.candidate import Candidate
+from toolwire.gateway.errors import ApiError
+from toolwire.gateway.plan import Plan
+from toolwire.gateway.reading import load
+from toolwire.wire import CallDelta, Piece
+
+Event = tuple[str, dict[str, Any]]
+"""Its type after "response.", and its members."""
+
+
+class _Item:
+    """An output item that is being written."""
+
+    piece_type: type
+    stream: str
+    """What its `.delta` and `.done` events are called."""
+
+    def __init__(self, prefix: str, index: int, **position: int) -> None:
+        self.id, self.index = new_id(prefix), index
+        self.place = {"item_id": self.id, "output_index": index, **position}
+        self.texts: list[str] = []
+
+    def delta_members(self) -> dict[str, Any]:
+        return self.place
+
+    def body(self, text: str | None) -> dict[str, Any]:
+        """With None, as it is announced."""
+        raise NotImplementedError
+
+    def opening(self) -> list[Event]:
+        return []
+
+    def closing(self, text: str) -> list[Event]:
+        raise NotImplementedError
+
+
+class _Thought(_Item):
+    """Sent as a summary, the one form that every client shows and sends back."""
+
+    piece_type, stream = Reasoning, "reasoning_summary_text"
+
+    def __init__(self, index: int, sealed: bool) -> None:
+        super().__init__("rs_", index, summary_index=0)
+        self._sealed = sealed
+
+    def body(self, text: str | None) -> dict[str, Any]:
+        sealed = {"encrypted_content": seal(text)} if text and self._sealed else {}
+        return {"type": "reasoning", "summary": [self._part(text)] if text else [], **sealed}
+
+    def opening(self) -> list[Event]:
+        return [("reasoning_summary_part.added", {"part": self._part("")})]
+
+    def closing(self, text: str) -> list[Event]:
+        return [
+            (f"{self.stream}.done", {"text": text}),
+            ("reasoning_summary_part.done", {"part": self._part(text)}),
+        ]
+
+    def _part(self, text: str) -> dict[str, Any]:
+        return {"type": "summary_text", "text": text}
+
+
+class _Answer(_Item):
+    piece_type, stream = Content, "output_text"
+
+    def __init__(self, index: int) -> None:
+        super().__init__("msg_", index, content_index=0)
+        self.logprobs: list[dict[str, Any]] = []
+
+    def delta_members(self) -> dict[str, Any]:
+        return self.place | {"logprobs": []}
+
+    def body(self, text: str | None) -> dict[str, Any]:
+        content = [] if text is None else [self._part(text)]
+        return {"type": "message", "role": "assistant", "content": content}
+
+    def opening(self) -> list[Event]:
+        return [("content_part.added", {"part": self._part("")})]
+
+    def closing(self, text: str) -> list[Event]:
+        return [
+            (f"{self.stream}.done", {"text": text, "logprobs": self.logprobs}),
+            ("content_part.done", {"part": self._part(text)}),
+        ]
+
+    def _part(self, text: str) -> dict[str, Any]:
+        return {"type": "output_text", "text": text, "annotations": [], "logprobs": self.logprobs}
+
+
+class _Call(_Item):
+    piece_type, stream = CallDelta, "function_call_arguments"
+
+    def __init__(self, index: int, call_id: str, callee: Callee, prefix: str = "fc_") -> None:
+        super().__init__(prefix, index)
+        self.head = {"type": callee.item_type, "call_id": call_id, "name": callee.name}
+        if callee.namespace:
+            self.head["namespace"] = callee.namespace
+
+    def body(self, text: str | None) -> dict[str, Any]:
+        return self.head | {"arguments": text or ""}
+
+    def closing(self, text: str) -> list[Event]:
+        return [(f"{self.stream}.done", {"name": self.head["name"], "arguments": text})]
+
+
+class _CustomCall(_Call):
+    """The model writes JSON and the client wants the string in it, so it has one delta."""
+
+    stream = ""
+
+    def __init__(self, index: int, call_id: str, callee: Callee) -> None:
+        super().__init__(index, call_id, callee, "ctc_")
+
+    def body(self, text: str | None) -> dict[str, Any]:
+        return self.head | {"input": _input(text) if text else ""}
+
+    def closing(self, text: str) -> list[Event]:
+        value = _input(text)
+        return [
+            ("custom_tool_call_input.delta", {"delta": value}),
+            ("custom_tool_call_input.done", {"input": value}),
+        ]
+
+
+class _SearchCall(_Call):
+    stream = ""
+
+    def body(self, text: str | None) -> dict[str, Any]:
+        head = {key: self.head[key] for key in ("type", "call_id")}
+        return head | {"execution": "client", "arguments": Raw(text or "{}")}
+
+    def closing(self, text: str) -> list[Event]:
+        return []
+
+
+_CALLS: dict[str, type[_Call]] = {
+    "function_call": _Call,
+    "custom_tool_call": _CustomCall,
+    "tool_search_call": _SearchCall,
+}
+
+
+def _input(arguments: str) -> str:
+    """If the model wrote no such string, the tool gets what it did write, and can object."""
+    value = load(arguments).get(INPUT)
+    return value if isinstance(value, str) else arguments
+
+
+def _size(pieces: Sequence[Piece]) -> int:
+    return sum(
+        len(getattr(piece, "text", "") or getattr(piece, "arguments", "")) for piece in pieces
+    )
+
+
+class ResponseEncoder(Encoder):
+    """Clients run every call that is in `output_item.done` or `output`, whatever its status.
+
+    So a dropped call gets neither.
+    """
+
+    def __init__(self, id: str, model: str, plan: Plan, candidates: Sequence[Candidate]) -> None:
+        super().__init__(id, model, plan, candidates)
+        self._context: Context = plan.context
+        self._created = int(time.time())
+        self._sequence = -1
+        self._output: list[dict[str, Any]] = []
+        self._items_begun = 0
+        self._tokens = 0
+        self._reasoning_tokens = 0.0
+        self._item: _Item | None = None
+        self._delta = b""
+
+    def start(self) -> bytes:
+        return self._status("created", "in_progress") + self.sign_of_life()
+
+    def feed(self, pieces: Sequence[Piece], candidate: Candidate) -> bytes:
+        events = b""
+        for piece in pieces:
+            if type(piece) is Content or type(piece) is Reasoning:
+                text = piece.text
+                if self._item is None or self._item.piece_type is not type(piece):
+                    events += self._end_item() + self._begin_prose(type(piece))
+                if type(piece) is Reasoning:
+                    # The engine counts tokens by the chunk, and one chunk may go on past reasoning.
+                    share = len(text) / _size(pieces) if len(pieces) > 1 else 1
+                    self._reasoning_tokens += share * (candidate.outcome.tokens - self._tokens)
+            elif type(piece) is CallDelta:
+                text = piece.arguments
+                if piece.id is not None:
+                    events += self._end_item() + self._begin_call(piece.id, piece.name or "")
+            else:
+                events += self._mark(piece)
+                continue
+            self._item.texts.append(text)  # type: ignore[union-attr]
+            if candidate.outcome.logprobs:
+                events += self._scored_delta(text, candidate)
+            elif self._delta:
+                self._sequence += 1
+                events += self._delta % (self._sequence, encode(text))
+        self._tokens = candidate.outcome.tokens
+        return events
+
+    def end(self, candidate: Candidate) -> bytes:
+        whole = candidate.reply.finish_reason != "length"
+        empty = self._begin_prose(Content) if whole and not self._items_begun else b""
+        return empty + self._end_item("completed" if whole else "incomplete")
+
+    def close(self) -> bytes:
+        status, members = self._ending()
+        return self._status(status, status, **members) + DONE
+
+    def whole(self) -> bytes:
+        status, members = self._ending()
+        return self._response(status, **members)
+
+    def sign_of_life(self) -> bytes:
+        """Codex's idle timer takes no notice of comments."""
+        return self._status("in_progress", "in_progress")
+
+    def failure(self, error: ApiError) -> bytes:
+        code = {429: "rate_limit_exceeded"}.get(error.status, "server_error")
+        code = error.code if error.status == 400 else code
+        details = {"code": code, "message": error.message}
+        failed = self._status("failed", "failed", error=details, output=self._output)
+        # Codex reads the first. OpenAI's own SDKs raise only on the second.
+        return failed + self._event("error", details | {"param": error.param} | error.body())
+
+    def _mark(self, piece: Piece) -> bytes:
+        if type(piece) is CallEnd:
+            return self._end_item()
+        if type(piece) is CallDropped:
+            self._item = None
+        return b""  # A pulse: the outlet sends the signs of life.
+
+    def _begin_prose(self, piece_type: type) -> bytes:
+        index, sealed = self._items_begun, self._context.seals_reasoning
+        return self._begin(_Answer(index) if piece_type is Content else _Thought(index, sealed))
+
+    def _begin_call(self, call_id: str, name: str) -> bytes:
+        callee = self._context.callees.get(name) or Callee("function_call", name)
+        return self._begin(_CALLS[callee.item_type](self._items_begun, call_id, callee))
+
+    def _begin(self, item: _Item) -> bytes:
+        self._item, self._delta = item, b""
+        self._items_begun += 1
+        if item.stream and self.plan.stream:
+            kind, members = f"response.{item.stream}.delta", item.delta_members()
+            tail = b',"sequence_number":%d,"delta":%b}\n\n'
+            self._delta = named_event(kind, members).removesuffix(b"}\n\n") + tail
+        body = {"id": item.id, "status": "in_progress"} | item.body(None)
+        added = self._event(
+            "response.output_item.added", {"output_index": item.index, "item": body}
+        )
+        return added + self._events(item, item.opening())
+
+    def _end_item(self, status: str = "completed") -> bytes:
+        if (item := self._item) is None:
+            return b""
+        self._item, text = None, "".join(item.texts)
+        self._output.append(body := {"id": item.id, "status": status} | item.body(text))
+        closing, done = self._events(item, item.closing(text)), "response.output_item.done"
+        return closing + self._event(done, {"output_index": item.index, "item": body})
+
+    def _scored_delta(self, text: str, candidate: Candidate) -> bytes:
+        """Only an answer's tokens have a place for their log probabilities."""
+        logprobs = candidate.outcome.take_logprobs(self.plan.top_logprobs or 0)
+        if (item := self._item) is None or not item.stream:
+            return b""
+        members: dict[str, Any] = {"delta": text}
+        if isinstance(item, _Answer):
+            item.logprobs += logprobs
+            members["logprobs"] = logprobs
+        return self._events(item, [(f"{item.stream}.delta", members)])
+
+    def _ending(self) -> tuple[str, dict[str, Any]]:
+        prompt, completion, cached = self.usage
+        usage = {
+            "input_tokens": prompt,
+            "input_tokens_details": {"cached_tokens": cached or 0, "cache_write_tokens": 0},
+            "output_tokens": completion,
+            "output_tokens_details": {
+                "reasoning_tokens": min(ceil(self._reasoning_tokens), completion)
+            },
+            "total_tokens": prompt + completion,
+        }
+        members: dict[str, Any] = {"output": self._output, "usage": usage}
+        if self.candidates[0].reply.finish_reason == "length":
+            return "incomplete", members | {"incomplete_details": {"reason": "max_output_tokens"}}
+        return "completed", members | {"completed_at": int(time.time())}
+
+    def _response(self, status: str, **members: Any) -> bytes:
+        head = {"id": self.id, "object": "response", "created_at": self._created}
+        nulls = dict.fromkeys(("completed_at", "error", "incomplete_details", "usage"))
+        own = head | {"model": self.model, "status": status, "output": []} | nulls | members
+        return b"%b,%b" % (encode(own)[:-1], self._context.echo[1:])
+
+    def _status(self, kind: str, status: str, **members: Any) -> bytes:
+        return self._event(f"response.{kind}", {"response": Raw(self._response(status, **members))})
+
+    def _events(self, item: _Item, events: list[Event]) -> bytes:
+        return b"".join(self._event(f"response.{kind}", item.place | rest) for kind, rest in events)
+
+    def _event(self, kind: str, members: dict[str, Any]) -> bytes:
+        if not self.plan.stream:
+            return b""
+        self._sequence += 1
+        return named_event(kind, members | {"sequence_number": self._sequence})

@@ -1,0 +1,121 @@
+"""The Responses API's kinds of tools, each shown to the model as a function."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from toolwire.gateway.apis.decoding import Part, function_tool
+from toolwire.gateway.errors import invalid
+from toolwire.gateway.reading import convert, given
+
+INPUT = "input"
+"""The one parameter of a custom tool."""
+SEARCH = "tool_search"
+
+_Name = Annotated[str, Meta(min_length=1)]
+
+
+class Callee(Struct, frozen=True):
+    """How the client knows a tool."""
+
+    item_type: Literal["function_call", "custom_tool_call", "tool_search_call"]
+    name: str
+    namespace: str | None = None
+
+
+class _Format(Struct):
+    type: Literal["text", "grammar"]
+    syntax: Literal["lark", "regex"] = "lark"
+    definition: str = ""
+
+
+class _Tool(Struct):
+    name: _Name
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+    defer_loading: bool = False
+    format: _Format | None = None
+    tools: list[Part] = []
+
+
+def joined(namespace: str | None, name: str) -> str:
+    """The model's name for a tool. Every format can spell underscores."""
+    if not namespace or namespace == "functions":  # Where OpenAI puts a tool that has none.
+        return name
+    return f"{namespace.rstrip('_')}__{name}"
+
+
+class Toolbox:
+    """The tools of a request, from its `tools` and from the items of its input."""
+
+    def __init__(self) -> None:
+        self.callees: dict[str, Callee] = {}
+        self.grammars: dict[str, dict[str, str]] = {}
+        """For each custom tool with a grammar, the schema keyword that holds its input to it."""
+        self._functions: dict[str, Part] = {}
+        self._deferred: set[str] = set()
+
+    @property
+    def shown(self) -> list[Part]:
+        """A deferred tool waits to be found, if the client can search. The gateway cannot."""
+        can_search = any(each.item_type == "tool_search_call" for each in self.callees.values())
+        hidden = self._deferred if can_search else ()
+        return [tool for name, tool in self._functions.items() if name not in hidden]
+
+    def add(self, tools: list[Part], param: str, found: bool = False) -> list[str]:
+        """Returns the names added. A search may have `found` one that was there already."""
+        return self._add_all(tools, param, found, None)
+
+    def resolve(self, name: str) -> str:
+        """The model's name for a tool that `tool_choice` names without its namespace."""
+        known = (full for full, callee in self.callees.items() if callee.name == name)
+        return name if name in self.callees else next(known, name)
+
+    def _add_all(
+        self, tools: list[Part], param: str, found: bool, group: _Tool | None
+    ) -> list[str]:
+        names: list[str] = []
+        for position, definition in enumerate(tools):
+            kind, place = definition.get("type", "function"), f"{param}[{position}]"
+            if kind == SEARCH and definition.get("execution") == "client":
+                definition = definition | {"name": SEARCH}
+            elif kind not in ("function", "custom", "namespace"):
+                continue  # It would run on OpenAI's servers.
+            tool: _Tool = convert(given(definition), _Tool, place)
+            if kind == "namespace":
+                names += self._add_all(tool.tools, f"{place}.tools", found, tool)
+                continue
+            if group and group.description and not names:
+                about = f"On the tools named {joined(group.name, '*')}: {group.description}"
+                tool.description = f"{tool.description or ''}\n\n{about}".lstrip()
+            names.append(self._add(kind, tool, group.name if group else None, place, found))
+        return names
+
+    def _add(self, kind: str, tool: _Tool, namespace: str | None, place: str, found: bool) -> str:
+        name = joined(namespace, tool.name)
+        item_type: Any = "custom_tool_call" if kind == "custom" else f"{kind}_call"
+        callee = Callee(item_type, tool.name, namespace)
+        if self.callees.setdefault(name, callee) != callee:
+            raise invalid(f"two tools would both be named {name!r}", place)
+        if found:
+            self._deferred.discard(name)
+        elif tool.defer_loading:
+            self._deferred.add(name)
+        if kind == "custom":
+            tool.parameters = self._custom_schema(name, tool.format)
+        function = function_tool(name, tool.description, tool.parameters, tool.strict)
+        self._functions.setdefault(name, function)
+        return name
+
+    def _custom_schema(self, name: str, format: _Format | None) -> dict[str, Any]:
+        description = "The tool's input, as plain text."
+        if format and format.type == "grammar":
+            text = format.definition
+            is_regex = format.syntax == "regex"
+            self.grammars[name] = {"pattern": f"^(?:{text})$"} if is_regex else {"x-lark": text}
+            kind = "regular expression" if is_regex else "Lark grammar"
+            description += f" It must match this {kind}:\n{text}"
+        properties = {INPUT: {"type": "string", "description": description}}
+        closed = {"required": [INPUT], "additionalProperties": False}
+        return {"type": "object", "properties": properties} | closed
