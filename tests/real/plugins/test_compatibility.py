@@ -7,6 +7,7 @@ import pytest
 
 from tests.real.plugins.families import serve_family
 from tests.real.rigs import StartupError
+from tests.real.rigs.servers import environment_of
 
 CHANGED_VLLM = """
 from vllm.parser.abstract_parser import Parser
@@ -34,6 +35,7 @@ def test_vllm(tmp_path):
 
 def test_sglang(pytestconfig):
     command = [sys.executable, "-c", CHANGED_SGLANG]
-    run = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    place = {"cwd": pytestconfig.rootpath, "env": environment_of("sglang")}
+    run = subprocess.run(command, capture_output=True, text=True, **place)
     assert "cannot run in sglang 1.0" in run.stderr
     assert "_process_tool_call_id is gone" in run.stderr

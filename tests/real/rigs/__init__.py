@@ -6,11 +6,20 @@
         ...  # send any request whose prompt contains script.cue
 
 vLLM runs everything but its model runner. SGLang runs everything but its scheduler, whose grammar
-manager the rig drives itself. Both apply their real xgrammar masks to the scripted model.
+manager and stop check the rig drives. Both apply their real xgrammar masks to the scripted model.
 """
 
-from .models import TOKENIZER, standin_model
+from .models import TOKENIZER, mistral_model, standin_model
 from .scripts import Script
 from .servers import ENGINES, Server, StartupError, serve
 
-__all__ = ["ENGINES", "TOKENIZER", "Script", "Server", "StartupError", "serve", "standin_model"]
+__all__ = [
+    "ENGINES",
+    "TOKENIZER",
+    "Script",
+    "Server",
+    "StartupError",
+    "mistral_model",
+    "serve",
+    "standin_model",
+]

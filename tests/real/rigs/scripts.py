@@ -14,6 +14,7 @@ from pathlib import Path
 
 FOLDER_VARIABLE = "RIG_SCRIPTS"
 _CUE = re.compile(r"script-[0-9a-f]{32}")
+_CONTROL = re.compile(r"(\[/?[A-Z_]{4,}\])")
 
 
 class Script:
@@ -81,7 +82,14 @@ class Performance:
         return deque([next(anything), end])
 
     def _tokens(self, text):
-        ids = self._tokenizer.encode(text, add_special_tokens=False)
+        # Mistral's tokenizers never encode text to a control token, and are told by their class.
+        is_mistral = "Mistral" in type(self._tokenizer).__name__
+        ids = []
+        for number, part in enumerate(_CONTROL.split(text) if is_mistral else [text]):
+            if number % 2:
+                ids.append(self._tokenizer.convert_tokens_to_ids(part))
+            else:
+                ids += self._tokenizer.encode(part, add_special_tokens=False)
         return deque([*ids, self._tokenizer.eos_token_id])
 
     def _decode(self, ids):

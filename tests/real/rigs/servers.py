@@ -96,6 +96,13 @@ def serve(engine, model, *flags, env=None, spawn=False):
                 os.killpg(server.pid, signal.SIGKILL)  # SGLang can outlive SIGTERM
 
 
+def environment_of(engine):
+    """The variables of a process that imports `engine`, with the releases that it pins."""
+    pins = [str(Path(sys.prefix, "sglang-pins"))] if engine == "sglang" else []
+    path = os.pathsep.join([*pins, *filter(None, [os.environ.get("PYTHONPATH")])])
+    return os.environ | ENVIRONMENT | {"PYTHONPATH": path}
+
+
 @functools.cache
 def _launcher(engine):
     launcher = subprocess.Popen(
@@ -104,7 +111,7 @@ def _launcher(engine):
         stdout=subprocess.PIPE,
         text=True,
         cwd=Path(__file__).parents[3],
-        env=os.environ | ENVIRONMENT,
+        env=environment_of(engine),
     )
     atexit.register(launcher.kill)
     return launcher

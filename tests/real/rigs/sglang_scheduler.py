@@ -1,29 +1,26 @@
-"""A stand-in for SGLang's scheduler that performs scripts, under SGLang's own grammar masks."""
+"""A stand-in for SGLang's scheduler that performs scripts, under SGLang's own grammar masks.
+
+The request objects, their stop check and the grammar manager are SGLang's.
+"""
 
 import inspect
 import time
 from array import array
-from concurrent.futures import Future
 from types import SimpleNamespace
 
 import zmq
 from sglang.srt.configs.model_config import ModelConfig
-from sglang.srt.constrained.base_grammar_backend import InvalidGrammarObject, create_grammar_backend
 from sglang.srt.constrained.grammar_manager import GrammarManager
 from sglang.srt.hf_transformers.tokenizer import get_tokenizer
 from sglang.srt.managers import io_struct
+from sglang.srt.managers.req import FINISH_ABORT, Req
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.plugins import load_plugins
-from sglang.srt.runtime_context import get_serving, publish
+from sglang.srt.runtime_context import get_parallel, get_serving, get_spec, publish
+from sglang.srt.speculative.uno_validation import validate_uno_request
 
 from .scripts import Performance
 
-_CONSTRAINTS = {
-    "json": "json_schema",
-    "regex": "regex",
-    "ebnf": "ebnf",
-    "structural_tag": "structural_tag",
-}
 _EMPTY_OUTPUT = {
     name: None
     for name, field in inspect.signature(io_struct.BatchTokenIDOutput).parameters.items()
@@ -44,18 +41,19 @@ def run_scheduler(server_args, port_args, gpu_id, tp_rank, pp_rank, dp_rank, pip
 class _Scheduler:
     def __init__(self, server_args, port_args):
         self.model_config = config = ModelConfig.from_server_args(server_args)
-        self.tokenizer = get_tokenizer(get_serving().tokenizer_path)
-        self.think_end_ids = None
-        if name := get_serving().reasoning_parser:
-            detector = ReasoningParser(name, False, tokenizer=self.tokenizer).detector
-            self.think_end_ids = detector.get_think_end_token_ids(self.tokenizer)
-        self.grammars = create_grammar_backend(
-            server_args,
-            self.tokenizer,
-            config.vocab_size,
-            config.hf_eos_token_id,
-            self.think_end_ids,
+        self.server_args, serving = server_args, get_serving()
+        self.tokenizer = get_tokenizer(
+            serving.tokenizer_path,
+            tokenizer_mode=serving.tokenizer_mode,
+            trust_remote_code=server_args.trust_remote_code,
         )
+        if name := serving.reasoning_parser:
+            detector = ReasoningParser(name, False, tokenizer=self.tokenizer).detector
+            config.think_end_ids = detector.get_think_end_token_ids(self.tokenizer) or None
+        self.dp_tp_group = SimpleNamespace(world_size=1, first_rank=0, is_first_rank=True)
+        self.dp_tp_cpu_group = self.pp_group = None
+        with get_parallel().override(pp_rank=0):
+            self.grammars = GrammarManager(self)
         context = zmq.Context()
         self.inbox, self.outbox = context.socket(zmq.PULL), context.socket(zmq.PUSH)
         self.inbox.connect(port_args.scheduler_input_ipc_name)
@@ -71,7 +69,7 @@ class _Scheduler:
             time.sleep(max((request.performance.delay for request in self.running), default=0))
             for request in self.running:
                 io_struct.sock_send(self.outbox, request.step())
-            self.running = [request for request in self.running if not request.finish]
+            self.running = [request for request in self.running if not request.req.finished()]
 
     def receive(self, message):
         if isinstance(message, io_struct.TokenizedGenerateReqInput):
@@ -85,71 +83,55 @@ class _Scheduler:
         elif isinstance(message, io_struct.AbortReq):
             for request in self.running:
                 if message.matches(request.input.rid):
-                    request.finish = {"type": "abort", "message": "Aborted"}
+                    request.req.to_finish = FINISH_ABORT("Aborted")
 
 
 class _Request:
     def __init__(self, scheduler, request):
         self.scheduler, self.input = scheduler, request
-        self.sampling_params = request.sampling_params
         self.performance = Performance(scheduler.tokenizer, request.input_ids)
-        self.output, self.finish, self.grammar = [], None, None
-        for kind, field in _CONSTRAINTS.items():
-            if (source := getattr(self.sampling_params, field)) is not None:
-                full = kind == "ebnf" and self.sampling_params.ebnf_full_assistant
-                self.compile(("full_assistant_ebnf" if full else kind, source))
-
-    def compile(self, key):
-        grammars = self.scheduler.grammars
-        grammar, _ = grammars.get_cached_or_future_value(key, self.input.require_reasoning)
-        if isinstance(grammar, Future):
-            grammar = grammar.result()
-            grammars.set_cache(key, grammar.copy())
-        if isinstance(grammar, InvalidGrammarObject):
-            message = f"Failed to compile {key[0]} grammar: {grammar.error_message}"
-            self.finish = {"type": "abort", "message": message, "status_code": 400}
-            return
-        self.grammar = grammar
-        manager = SimpleNamespace(
-            scheduler=self.scheduler, _get_request_thinking_budget=lambda request: None
+        config, params = scheduler.model_config, request.sampling_params
+        room = config.context_len - len(request.input_ids)
+        params.max_new_tokens = min(room, params.max_new_tokens or room)
+        self.req = req = Req(
+            request.rid,
+            "",
+            request.input_ids,
+            params,
+            require_reasoning=request.require_reasoning,
+            eos_token_ids=config.hf_eos_token_id,
+            vocab_size=config.vocab_size,
         )
-        GrammarManager._apply_request_reasoning_config(manager, self)
+        req.tokenizer = scheduler.tokenizer
+        if get_spec().speculative_algorithm == "UNO" and (error := validate_uno_request(req)):
+            req.set_finish_with_abort(error)
+        elif scheduler.grammars.process_req_with_grammar(req):
+            while not scheduler.grammars.get_ready_grammar_requests():
+                pass
+            scheduler.grammars.grammar_queue._leave([req])
 
     def step(self):
-        start = len(self.output)
-        while not self.finish and len(self.output) < start + self.performance.step:
-            self.output.append(self.sample())
-            self.finish = self.finish_reason()
-        if self.finish:
+        req, start = self.req, len(self.req.output_ids)
+        while not req.finished() and len(req.output_ids) < start + self.performance.step:
+            if not req.to_finish:
+                req.output_ids.append(self.sample())
+            req.update_finish_state()
+        if req.finished():
             self.performance.end()
-        return self.report(self.output[start:], first=start == 0)
+        return self.report(req.output_ids[start:], first=start == 0)
 
     def sample(self):
-        if self.grammar is None:
+        if (grammar := self.req.grammar) is None:
             return self.performance.next_token()
-        mask = self.grammar.allocate_vocab_mask(self.scheduler.model_config.vocab_size, 1, "cpu")
-        self.grammar.fill_vocab_mask(mask, 0)
+        mask = grammar.allocate_vocab_mask(self.scheduler.model_config.vocab_size, 1, "cpu")
+        grammar.fill_vocab_mask(mask, 0)
         token = self.performance.next_token(mask[0].numpy())
-        self.grammar.accept_token(token)
+        grammar.accept_token(token)
         return token
 
-    def finish_reason(self):
-        params, last = self.sampling_params, self.output[-1]
-        if last in self.scheduler.model_config.hf_eos_token_id or last in (
-            params.stop_token_ids or ()
-        ):
-            return {"type": "stop", "matched": last}
-        if params.stop_strs:
-            tail = self.scheduler.tokenizer.decode(self.output[-params.stop_str_max_len - 1 :])
-            if matched := next((stop for stop in params.stop_strs if stop in tail), None):
-                return {"type": "stop", "matched": matched}
-        room = self.scheduler.model_config.context_len - len(self.input.input_ids)
-        if len(self.output) >= min(room, params.max_new_tokens or room):
-            return {"type": "length", "length": len(self.output)}
-        return None
-
     def report(self, tokens, first):
-        params = self.sampling_params
+        params = self.req.sampling_params
+        finish = self.req.finished_reason.to_json() if self.req.finished() else None
         header = io_struct.DetokenizeHeader(
             prompt_tail_ids=self.input.input_ids[-5:],
             skip_special_tokens=params.skip_special_tokens,
@@ -169,12 +151,13 @@ class _Request:
         )
         fields = {
             "rids": [self.input.rid],
-            "finished_reasons": [self.finish],
+            "finished_reasons": [finish],
             "output_ids_flat": array("q", tokens),
             "output_ids_offsets": [0, len(tokens)],
             "detokenize_headers": [header if first else None],
-            "request_stats": [stats if first or self.finish else None],
+            "request_stats": [stats if first or finish else None],
             "reasoning_tokens": [0],
-            "completion_tokens": [len(self.output)],
+            "spec_verify_ct": [0],
+            "completion_tokens": [len(self.req.output_ids)],
         }
         return io_struct.BatchTokenIDOutput(**_EMPTY_OUTPUT | fields)

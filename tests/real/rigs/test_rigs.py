@@ -1,9 +1,13 @@
 """The rigs do what other tests rely on."""
 
+import subprocess
+import sys
+
 import openai
 import pytest
 
 from tests.real.rigs import ENGINES, serve, standin_model
+from tests.real.rigs.servers import environment_of
 
 
 @pytest.fixture(scope="module", params=ENGINES)
@@ -11,6 +15,24 @@ def server(request, tmp_path_factory):
     model = standin_model(tmp_path_factory.mktemp("model"), special_tokens=["<mark>"])
     with serve(request.param, model) as server:
         yield server
+
+
+PINS = """
+import sys
+from importlib.metadata import requires, version
+from packaging.requirements import Requirement
+
+for pin in map(Requirement, requires(sys.argv[1])):
+    if pin.name in ("transformers", "tokenizers", "xgrammar"):
+        print(pin.name, version(pin.name) in pin.specifier)
+"""
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_engine_runs_with_the_releases_that_it_pins(engine):
+    command = [sys.executable, "-c", PINS, engine]
+    lines = subprocess.check_output(command, env=environment_of(engine), text=True).splitlines()
+    assert sorted(lines) == ["tokenizers True", "transformers True", "xgrammar True"]
 
 
 def complete(server, script, **options):
