@@ -38,11 +38,11 @@ class SglangPlugin(Sglang):
     def _parsers(self, streaming):
         """The server does this in a hook, once the prompt is rendered."""
         from toolwire.plugins.sglang.detectors import Turn
-        from toolwire.plugins.terms import Terms
+        from toolwire.wire import Terms
 
         reasoning, tools = super()._parsers(streaming)
         prompt = "Go.<think>" if self.reply.reasoning_open else "Go.<think></think>"
-        reasoning.detector.turn = Turn(Terms.of(self.request, self.request.tools), prompt)
+        reasoning.detector.turn = Turn(Terms.of_request(self.request).starting(prompt=prompt))
         return reasoning, tools
 
 

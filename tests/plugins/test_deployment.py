@@ -1,14 +1,12 @@
 """The decisions that both plugins share, with a tokenizer that has one token a character."""
 
-from types import SimpleNamespace
-
 import pytest
 
 import toolwire
 from toolwire.formats import resolve
 from toolwire.plugins.deployment import Decoder, Deployment
-from toolwire.plugins.terms import Terms
 from toolwire.plugins.tokens import Tokens
+from toolwire.wire import Terms
 
 TOOLS = [
     {"name": "find", "parameters": {"type": "object", "properties": {"q": {"type": "string"}}}}
@@ -32,13 +30,12 @@ encode = Characters().encode
 
 def deploy(format="glm47", **decoder):
     deployment = Deployment("vllm", f"toolwire-{format}", Characters())
-    deployment.decoder = Decoder(**decoder)
+    deployment.open(Decoder(**decoder), metrics=False)
     return deployment
 
 
-def terms(tool_choice="auto", tools=TOOLS, **fields):
-    request = SimpleNamespace(tool_choice=tool_choice, parallel_tool_calls=None, **fields)
-    return Terms.of(request, tools)
+def terms(prompt=None, tool_choice="auto", tools=TOOLS, **start):
+    return Terms.of(tools, tool_choice=tool_choice, prompt=prompt, **start)
 
 
 @pytest.fixture
@@ -48,31 +45,6 @@ def tags_hold(monkeypatch):
 
 def tag(format="glm47", tools=TOOLS, **options):
     return toolwire.constrain(format, tools, **options).structural_tag()
-
-
-@pytest.mark.parametrize(
-    ("choice", "forced"),
-    [
-        (None, False),
-        ("auto", False),
-        ("none", False),
-        ("required", True),
-        ({"type": "function", "function": {"name": "find"}}, True),
-        ({"type": "custom", "name": "find"}, True),
-        ({"type": "allowed_tools", "mode": "auto", "tools": []}, False),
-        ({"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": []}}, True),
-    ],
-)
-def test_which_choices_force_a_call(choice, forced):
-    assert terms(choice).forces_call is forced
-    assert not terms(choice, tools=None).forces_call
-
-
-def test_ids_are_found_in_either_kind_of_history():
-    messages = [{"role": "user"}, {"tool_call_id": "a"}, SimpleNamespace(tool_call_id="b")]
-    assert terms(messages=messages).used_ids == ["a", "b"]
-    assert terms(input=[{"type": "function_call_output", "call_id": "c"}]).used_ids == ["c"]
-    assert terms(input="Hello.").used_ids == ()
 
 
 def test_a_closer_is_found_at_its_last_token_only():
@@ -101,39 +73,37 @@ def test_a_name_has_its_engines_meaning():
 def test_the_engine_owns_an_open_block_if_it_can_see_the_end(tags_hold, waits, one_token):
     deployment = deploy(waits_for_reasoning=waits)
     deployment.tokens.closer_is_one_token = one_token
-    guidance = deployment.guide(terms(), OPEN)
+    guidance = deployment.guide(terms(OPEN))
     assert guidance.from_first_token is not (waits and one_token)
     assert guidance.value == tag(reasoning_open=guidance.from_first_token)
 
 
 def test_a_block_that_the_prompt_closed_cannot_be_opened_again(tags_hold):
-    assert deploy().guide(terms(), CLOSED).value == tag(reasoning_open=False)
+    assert deploy().guide(terms(CLOSED)).value == tag(reasoning_open=False)
 
 
 def test_json_is_left_to_the_engine_unless_the_model_may_open_its_reasoning(tags_hold):
-    deployment, request = deploy("hermes"), terms(tools=None)
-    assert deployment.guide(request, "assistant\n<think>\n", JSON) is None
-    assert deployment.guide(request, "assistant\n<think>\n\n</think>\n\n", JSON) is None
-    assert deployment.guide(request, "assistant\n", JSON).kind == "structural_tag"
-    assert deployment.guide(request, "assistant\n") is None
+    deployment = deploy("hermes")
+    assert deployment.guide(terms("assistant\n<think>\n", tools=None), JSON) is None
+    assert deployment.guide(terms("assistant\n<think>\n\n</think>\n\n", tools=None), JSON) is None
+    assert deployment.guide(terms("assistant\n", tools=None), JSON).kind == "structural_tag"
+    assert deployment.guide(terms("assistant\n", tools=None)) is None
 
 
 def test_the_engines_strict_level_makes_every_tool_strict(tags_hold):
-    assert all(tool.strict for tool in terms().strict_tools().values())
     expected = tag(tools=[{**TOOLS[0], "strict": True}], reasoning_open=False)
-    assert deploy(strict=True).guide(terms(), CLOSED).value == expected
+    assert deploy(strict=True).guide(terms(CLOSED)).value == expected
 
 
 def test_an_xgrammar_that_fails_the_probe_gets_json_for_forced_calls(monkeypatch, caplog):
     monkeypatch.setattr("toolwire.plugins.deployment.xgrammar_holds_tags", lambda: False)
     deployment = deploy()
-    assert deployment.guide(terms("auto"), OPEN) is None
-    assert deployment.guide(terms("required"), OPEN).kind == "json_schema"
+    assert deployment.guide(terms(OPEN)) is None
+    assert deployment.guide(terms(OPEN, "required")).kind == "json_schema"
     assert caplog.text.count("cannot hold structural tags") == 1
 
-    parser = deployment.parser(terms("required"), prompt=OPEN)
-    events = parser.feed('Hmm.</think>[{"name": "find", "arguments": {"q": "tea"}}]')
-    message = toolwire.Message.from_events([*events, *parser.finish("stop")])
+    reply = deployment.reply(terms(OPEN, "required"), "id", whole_calls=True)
+    message = reply.read('Hmm.</think>[{"name": "find", "arguments": {"q": "tea"}}]')
     assert (message.reasoning, [call.name for call in message.calls]) == ("Hmm.", ["find"])
 
 
@@ -143,7 +113,16 @@ def test_the_json_fallback_is_read_after_any_formats_reasoning(format):
     calls = '[{"name": "find", "arguments": {"q": "tea"}}]'
     after_reasoning = [(True, f"Hmm.{closer}{calls}") for closer in deployment.tokens.closers[:1]]
     for is_open, text in [(False, calls), *after_reasoning]:
-        parser = deployment.parser(terms("required"), reasoning_open=is_open)
-        message = toolwire.Message.from_events([*parser.feed(text), *parser.finish("stop")])
+        forced = terms(tool_choice="required", reasoning_open=is_open)
+        message = deployment.reply(forced, "id", whole_calls=True).read(text)
         assert (message.reasoning, message.content) == ("Hmm." * is_open, "")
         assert [call.name for call in message.calls] == ["find"]
+
+
+def test_a_server_that_takes_no_grammar_runs_free_and_refuses_a_forced_call(tags_hold, caplog):
+    deployment = deploy(obstacle="it dreams")
+    assert "takes no grammar, because it dreams" in caplog.text
+    assert deployment.guide(terms(OPEN)) is None
+    assert deployment.guide(terms(OPEN, "none")) is None
+    with pytest.raises(ValueError, match="tool_choice cannot force a call here, because it dreams"):
+        deployment.guide(terms(OPEN, "required"))

@@ -11,6 +11,7 @@ from toolwire.cli.terminal import inert
 
 _COMMANDS = {
     "parse": "read a model's raw reply into an assistant message",
+    "replay": "read captured or logged replies again, and report",
     "formats": "list the formats",
     "detect": "tell which format a model writes",
     "check": "parse back what a model's own chat template writes",

@@ -2,20 +2,24 @@
 
 import json
 import logging
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
 
 import toolwire
+from toolwire.capture import Capture
 from toolwire.formats import resolve
 from toolwire.grammar import constrain, xgrammar_holds_tags
-from toolwire.plugins.notes import NoteLog
+from toolwire.plugins.fallback import with_json_calls
+from toolwire.plugins.mistral import control_tokens
+from toolwire.plugins.reports import Outlets, ReportedReply, shared_counters
 from toolwire.plugins.settings import Settings
-from toolwire.plugins.terms import Terms
 from toolwire.plugins.tokens import Tokens
-from toolwire.syntax import Block, Format, either
-from toolwire.wire import Relay
+from toolwire.syntax import Format
+from toolwire.tools import Tools, field
+from toolwire.wire import Reply, Terms
 
 
 class Decoder(Struct, frozen=True):
@@ -26,6 +30,8 @@ class Decoder(Struct, frozen=True):
     """It applies no mask until a reasoning block that the prompt opened is closed."""
     strict: bool = False
     """Every tool counts as `strict`."""
+    obstacle: str | None = None
+    """Why it refuses every grammar, if it does."""
 
 
 class Guidance(Struct, frozen=True):
@@ -42,51 +48,65 @@ class Guidance(Struct, frozen=True):
 
 
 class Deployment:
+    """An engine's scheduler builds one too, but only the API server calls `open`."""
+
     def __init__(self, engine: str, parser_name: str, tokenizer: Any) -> None:
         self.settings = settings = Settings.read(parser_name)
         if tokenizer is None:
             raise ValueError("toolwire needs the model's tokenizer: do not skip its initialisation")
         self.format = resolve(settings.format, engine) if settings.format else _detect(tokenizer)
         self.tokens = Tokens(self.format, tokenizer)
-        self.decoder = Decoder()
+        self.is_open = False
+        self._decoder = Decoder()
         self._logger = logging.getLogger(f"{engine}.toolwire")
-        self._log_note = NoteLog(self._logger)
+        self._outlets = Outlets(self._logger)
         self._logger.info("toolwire: reading the format %s", self.format.name)
+
+    def open(self, decoder: Decoder, *, metrics: bool) -> None:
+        """Prepares for requests. `metrics` says that the server has a `/metrics`."""
+        capture = Capture.from_environment(logger=self._logger)
+        self._outlets = Outlets(self._logger, shared_counters() if metrics else None, capture)
+        self._decoder, self.is_open = decoder, True
+        if decoder.obstacle and self.settings.constrain:
+            self._logger.warning(
+                "toolwire: this server takes no grammar, because %s. Tool calls are not "
+                "constrained, and a request that forces one is refused.",
+                decoder.obstacle,
+            )
 
     def guide(
         self,
         terms: Terms,
-        prompt: str,
         response_format: dict[str, Any] | None = None,
+        *,
         otherwise_constrained: bool = False,
+        must_reason: bool = False,
     ) -> Guidance | None:
         """The constraint for a request, or None to leave it as it is.
 
         `response_format` is a JSON one. `otherwise_constrained` says that the request brings a
-        constraint of another kind, which cannot be merged with ours.
+        constraint of another kind, which cannot be merged with ours. With `must_reason` the
+        engine itself holds the model to reasoning's closer.
         """
         if not self.settings.constrain:
             return None
-        if otherwise_constrained:
-            if terms.forces_call:
-                raise ValueError(
-                    "A forced tool call cannot be combined with this output constraint."
-                )
-            return None
+        if otherwise_constrained or self._decoder.obstacle:
+            if not terms.forces_call:
+                return None
+            if obstacle := self._decoder.obstacle:
+                raise ValueError(f"tool_choice cannot force a call here, because {obstacle}.")
+            raise ValueError("A forced tool call cannot be combined with this output constraint.")
+        prompt = terms.prompt or ""
         # The engine's own JSON grammar would keep a model from opening its reasoning.
         frames_json = response_format and self.tokens.leaves_reasoning_to_model(prompt)
         if not (terms.tools or frames_json) or not (terms.forces_call or self._takes_tags):
             return None
 
-        if self.tokens.opens_reasoning(prompt):
-            # A closer of several tokens can share one with its neighbour, and slip past an engine.
-            follows = self.decoder.waits_for_reasoning and self.tokens.closer_is_one_token
-        else:
-            follows = self.tokens.closes_reasoning(prompt)
+        follows = must_reason or self._can_follow_reasoning(prompt)
         start: dict[str, Any] = {"reasoning_open": False} if follows else {"prompt": prompt}
         constraint = constrain(
             self.format,
-            terms.strict_tools() if self.decoder.strict else terms.tools,
+            _strict(terms.tools) if self._decoder.strict else terms.tools,
             tool_choice=terms.tool_choice,
             parallel=terms.parallel,
             response_format=response_format,
@@ -96,46 +116,46 @@ class Deployment:
             return Guidance("structural_tag", constraint.structural_tag(), not follows)
         return Guidance("json_schema", constraint.json_schema())
 
-    def parser(self, terms: Terms, **start: Any) -> toolwire.Parser:
-        """The parser for a request that `guide` has seen. `start` says where its reply starts."""
+    def reply(self, terms: Terms, request_id: str, *, whole_calls: bool, **options: Any) -> Reply:
+        """The reply to a request that `guide` has seen. With `whole_calls` none is sent in part."""
         falls_back = self.settings.constrain and terms.forces_call and not self._takes_tags
-        format = self._fallback if falls_back else self.format
-        return toolwire.Parser(format, terms.tools, read_calls=bool(terms.tools), **start)
+        format = with_json_calls(self.format) if falls_back else self.format
+        hold = None if whole_calls else self.settings.hold
+        return ReportedReply(format, terms, request_id, self._outlets, hold=hold, **options)
 
-    def relay(self, terms: Terms, streaming: bool) -> Relay:
-        return Relay(
-            hold=self.settings.hold if streaming else None,
-            tool_choice=terms.tool_choice,
-            parallel=terms.parallel,
-            used_ids=terms.used_ids,
-            new_id=self.format.ids.new,
-            on_note=self._log_note,
-        )
+    def _can_follow_reasoning(self, prompt: str) -> bool:
+        if not self.tokens.opens_reasoning(prompt):
+            return self.tokens.closes_reasoning(prompt)
+        # A closer of several tokens can share one with its neighbour, and slip past an engine.
+        return self._decoder.waits_for_reasoning and self.tokens.closer_is_one_token
 
     @cached_property
     def _takes_tags(self) -> bool:
-        if self.decoder.backend == "xgrammar" and xgrammar_holds_tags():
+        if self._decoder.backend == "xgrammar" and xgrammar_holds_tags():
             return True
         self._logger.warning(
             "toolwire: the grammar back end (%s) cannot hold structural tags. A forced tool call "
             "is written as plain JSON, and other tool calls are not constrained.",
-            self.decoder.backend,
+            self._decoder.backend,
         )
         return False
 
-    @cached_property
-    def _fallback(self) -> Format:
-        model, tokens = self.format, self.tokens
-        reasoning = model.reasoning
-        if reasoning and not isinstance(reasoning.closer, str):
-            # Such a block leans on the rest of its format, which JSON replaces.
-            reasoning = Block(tokens.openers[0], either(*tokens.closers))
-        return resolve("json").variant(
-            "json", reasoning=reasoning, end_of_turn=model.end_of_turn, ids=model.ids
-        )
+
+def has_custom_tool(tools: Iterable[Any] | None) -> bool:
+    """Of a Responses request. Both engines report such a tool's call as done, even if it broke."""
+    return any(
+        field(tool, "type") == "custom" or has_custom_tool(field(tool, "tools"))
+        for tool in tools or ()
+    )
+
+
+def _strict(tools: Tools) -> Tools:
+    return Tools({"name": name, "parameters": tools.schema(name), "strict": True} for name in tools)
 
 
 def _detect(tokenizer: Any) -> Format:
+    if "[TOOL_CALLS]" in control_tokens(tokenizer):
+        return resolve("mistral")
     try:
         return toolwire.detect(tokenizer)
     except ValueError as error:

@@ -1,10 +1,13 @@
 """Reads a format's boundaries from token ids, which is all that parts of an engine have."""
 
+import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
+from toolwire.models import end_of_turn_ids
 from toolwire.parsing import boundaries, starts_in_reasoning
+from toolwire.plugins.mistral import control_tokens
 from toolwire.syntax import Format
 
 _TAIL_TOKENS = 32
@@ -14,9 +17,12 @@ _TAIL_TOKENS = 32
 class Tokens:
     def __init__(self, format: Format, tokenizer: Any) -> None:
         self._format, self._tokenizer = format, tokenizer
+        self._controls = controls = control_tokens(tokenizer)
+        self._split = re.compile(f"({'|'.join(map(re.escape, controls)) or '(?!)'})").split
         marks = boundaries(format)
         self.openers = tuple(opener.strip() for opener in marks.reasoning_openers)
         self.closers = tuple(closer.strip() for closer in marks.reasoning_closers)
+        self._call_openers = tuple(opener.strip() for opener in marks.call_openers)
         self.closer_is_one_token = [len(self.encode(closer)) for closer in self.closers] == [1]
         # No marker has more tokens than bytes.
         self._span = max((len(mark.encode()) for mark in self.openers + self.closers), default=0)
@@ -25,9 +31,24 @@ class Tokens:
 
     def end_of_turn_ids(self, configured: int | Iterable[int] | None) -> frozenset[int]:
         """The tokens with which the model ends its turn, with those `configured` for it."""
-        spelt = [ids[0] for ids in map(self.encode, self._format.end_of_turn) if len(ids) == 1]
-        others = [configured] if isinstance(configured, int) else configured or ()
-        return frozenset([self._tokenizer.eos_token_id, *spelt, *others]) - {None}
+        spellings, own = self._format.end_of_turn, self._tokenizer.eos_token_id
+        return end_of_turn_ids(spellings, self.encode, own, configured)
+
+    @cached_property
+    def foreign_to_reasoning(self) -> dict[str, int]:
+        """The single tokens, by their text, with which a model would leave its block unclosed."""
+        spelt = [ids[0] for ids in map(self.encode, self._call_openers) if len(ids) == 1]
+        needed = {token for closer in self.closers for token in self.encode(closer)}
+        ids = {*spelt, *self.end_of_turn_ids(None)} - needed
+        return {self._decode([token]): token for token in sorted(ids)}
+
+    @cached_property
+    def closer_stands_alone(self) -> bool:
+        """Reasoning's proper closer shares no token with the text on either side."""
+        return bool(self.closers) and all(
+            self.encode(side + self.closers[0] + side)[1:-1] == self.encode(self.closers[0])
+            for side in ".a"
+        )
 
     def prompt_tail(self, ids: Sequence[int] | None, continued: bool = False) -> str:
         """Enough of a prompt to tell where its reply starts. A `continued` turn has any length."""
@@ -55,7 +76,13 @@ class Tokens:
         return any(after.count(closer) > before.count(closer) for closer in self.closers)
 
     def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False))
+        ids: list[int] = []
+        for number, part in enumerate(self._split(text)):
+            if number % 2:
+                ids.append(self._controls[part])
+            elif part:
+                ids += self._tokenizer.encode(part, add_special_tokens=False)
+        return ids
 
     def _has_last_character_of_closer(self, token: int) -> bool:
         text = self._decode([token])

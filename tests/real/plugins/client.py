@@ -19,7 +19,8 @@ class Answer:
 
 
 class Client:
-    def __init__(self, server, format, family, tokenizer):
+    def __init__(self, server, format, family, tokenizer, folder=None):
+        self.folder = folder
         self.server, self.format, self.family, self.tokenizer = server, format, family, tokenizer
         self.openai = openai.OpenAI(base_url=f"{server.url}/v1", api_key="-", max_retries=0)
 
@@ -35,6 +36,8 @@ class Client:
 
     def ask(self, script, *, stream, thinking=False, history=(), extra=None, **fields):
         switches = {"chat_template_kwargs": {"enable_thinking": thinking}}
+        if thinking is None:  # The model has no such switch.
+            switches = {}
         response = self.openai.chat.completions.create(
             model=self.server.model,
             messages=[*history, {"role": "user", "content": script.cue}],

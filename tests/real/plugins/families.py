@@ -27,7 +27,8 @@ class Family:
             "{{ tools | tojson if tools }}"
             "{% for message in messages %} {{ message.role }}: {{ message.content }}{% endfor %}"
             f"{{{{ {json.dumps(self.assistant)} }}}}"
-            f"{{{{ {not_thinking} if enable_thinking is false else {thinking} }}}}"
+            "{% set off = enable_thinking is defined and enable_thinking is false %}"
+            f"{{{{ {not_thinking} if off else {thinking} }}}}"
         )
 
 
@@ -48,6 +49,13 @@ FAMILIES = {
         "<|im_assistant|>assistant<|im_middle|>",
         "<think>",
         "<think></think>",
+    ),
+    "kimi_k3": Family(
+        "<|open|> <|close|> <|sep|>",
+        "<|end_of_msg|>",
+        '<|open|>message role="assistant"<|sep|>',
+        "<|open|>think<|sep|>",
+        "<|open|>response<|sep|>",
     ),
     "deepseek_v4": Family(
         "<think> </think> ｜DSML｜ <｜Assistant｜>",
@@ -73,7 +81,7 @@ def parser_flags(engine, tool_parser, reasoning_parser=None):
 
 
 @contextlib.contextmanager
-def serve_family(engine, format, *flags, parsers=None, context=8192, **options):
+def serve_family(engine, format, *flags, parsers=None, context=8192, config=None, **options):
     """Serve a family's stand-in, with `toolwire-FORMAT` unless other `parsers` are named."""
     family = FAMILIES[format]
     with tempfile.TemporaryDirectory() as folder:
@@ -83,8 +91,9 @@ def serve_family(engine, format, *flags, parsers=None, context=8192, **options):
             chat_template=family.chat_template,
             end_of_turn=(family.end_of_turn,),
             context=context,
+            config=config,
         )
         flags = [*parser_flags(engine, *parsers or [f"toolwire-{format}"]), *flags]
         with serve(engine, model, *flags, **options) as server:
             tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
-            yield Client(server, format, family, tokenizer)
+            yield Client(server, format, family, tokenizer, model)

@@ -55,3 +55,8 @@ def is_right(client, kind, stream):
     answer = client.ask(script, stream=stream, tools=tools)
     assert script.outcome()["written"] == text, "a grammar kept the model from writing the call"
     return repr(answer.calls) == repr(calls)  # 1, 1.0 and True are equal, but not the same
+
+
+def flat(tool):
+    """A chat tool in the shape of the Responses API."""
+    return {"type": "function", **tool["function"]}

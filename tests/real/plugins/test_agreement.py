@@ -64,7 +64,17 @@ def test_a_cut_call_is_not_sent_and_earlier_calls_stand(clients, write):
 
 def test_a_call_cut_by_a_stop_string_is_not_sent(clients, write):
     text = write(("write", {"path": "x", "text": "rm -rf /srv/build"}))
-    check(clients, text, Answer(), stop=["srv"])
+    check(clients, text, Answer(finish="length"), stop=["srv"])
+
+
+@pytest.mark.parametrize("cause", ["end of turn", "stop string"])
+def test_a_long_call_that_breaks_ends_as_length(clients, write, cause):
+    text = write(("write", {"path": "x", "text": "word " * 250 + "END and more"}))
+    ending = {"stop": ["END"]} if cause == "stop string" else {}
+    got = answers(clients, text if ending else text.partition("END")[0], step=16, **ending)
+    for (_, stream), answer in got.items():
+        assert answer.finish == "length"
+        assert [type(arguments) for _, arguments in answer.calls] == [str] * stream
 
 
 def test_a_long_call_streams_and_stays_unclosed_when_cut(clients, write):

@@ -10,7 +10,7 @@ import requests
 
 from tests.real.plugins.client import Answer
 from tests.real.plugins.families import serve_family
-from tests.real.plugins.schemas import INTEGER, KINDS, SELECT, STRING, WRITE, record
+from tests.real.plugins.schemas import INTEGER, KINDS, SELECT, STRING, WRITE, flat, record
 from tests.real.rigs import ENGINES
 
 [CALL] = KINDS["oneOf"][1]
@@ -138,14 +138,44 @@ def test_a_sign_of_life_leaves_no_trace_on_the_other_endpoints(client, words):
     assert [result.result() for result in results] == [[arguments]] * 2
 
 
-def test_notes_reach_the_log_without_the_text(client):
-    text = client.text(("write", {"path": "confidential", "text": "word " * 30}))
-    before = len(client.server.log())
-    for _ in range(3):
-        client.ask(client.server.script(text), stream=True, tools=[WRITE], max_tokens=25)
-    log = client.server.log()
-    assert "toolwire: truncated" in log and "confidential" not in log
-    assert log[before:].count("toolwire: truncated") <= 1
+@pytest.mark.parametrize("step", [7, 64])
+def test_responses_takes_text_in_the_same_delta_as_a_long_calls_end(client, step):
+    call = ("write", {"path": "a", "text": "word " * 300})
+    script = client.server.script(f"</think>{client.text(call)}Done, I think.", step=step)
+    *_, last = client.openai.responses.create(
+        model=client.server.model, input=script.cue, tools=[flat(WRITE)], stream=True
+    )
+    sent, message = last.response.output
+    assert (sent.name, json.loads(sent.arguments), sent.status) == (*call, "completed")
+    assert message.content[0].text == "Done, I think."
+
+
+@only_on("vllm")
+@pytest.mark.parametrize("mode", ["auto", "required"])
+def test_vllm_keeps_a_custom_tool_among_allowed_tools(client, mode):
+    custom = {"type": "custom", "name": "patch"}
+    script = client.server.script("</think>" + client.text(("patch", {"input": "a b"})))
+    response = client.openai.responses.create(
+        model=client.server.model,
+        input=script.cue,
+        tools=[custom, flat(WRITE)],
+        tool_choice={"type": "allowed_tools", "mode": mode, "tools": [custom]},
+    )
+    assert [(item.type, item.input) for item in response.output] == [("custom_tool_call", "a b")]
+
+
+def test_messages_pings_while_it_holds_a_call(client):
+    call = ("write", {"path": "a", "text": "word " * 300})
+    script = client.server.script("</think>" + client.text(call), step=16, delay=0.2)
+    body = {
+        "model": client.server.model,
+        "max_tokens": 1000,
+        "messages": [{"role": "user", "content": script.cue}],
+        "tools": [{"name": "write", "input_schema": WRITE["function"]["parameters"]}],
+        "stream": True,
+    }
+    lines = requests.post(f"{client.server.url}/v1/messages", json=body).text.splitlines()
+    assert lines.index("event: ping") < lines.index("event: content_block_start")
 
 
 def regex_constraint(client, pattern):

@@ -21,16 +21,23 @@ def register() -> None:
         named = {"parser_name": name}
         FunctionCallParser.ToolCallParserEnum[name] = type("CallDetector", (CallDetector,), named)
         ReasoningParser.DetectorMap[name] = type("ReplyDetector", (ReplyDetector,), named)
-    target = "sglang.srt.server_args.ServerArgs.check_server_args"
-    HookRegistry.register(target, _check_flags, HookType.BEFORE)
+    checks_flags = "sglang.srt.server_args.ServerArgs.check_server_args"
+    HookRegistry.register(checks_flags, _check_flags, HookType.BEFORE)
+    HookRegistry.register("sglang.srt.runtime_context.publish", _join_worker, HookType.BEFORE)
 
 
 def _check_flags(arguments: Any) -> None:
     if is_chosen(arguments.tool_call_parser, arguments.reasoning_parser):
-        from sglang.srt.environ import envs
+        from toolwire.plugins.sglang.hooks import install
+        from toolwire.plugins.sglang.server import refuse_unfit
 
+        install()
+        refuse_unfit(arguments)
+
+
+def _join_worker(arguments: Any, *args: Any, role: str = "", **options: Any) -> None:
+    """An HTTP worker that was spawned is handed flags that are already checked."""
+    if role == "tokenizer" and is_chosen(arguments.tool_call_parser, arguments.reasoning_parser):
         from toolwire.plugins.sglang.hooks import install
 
-        if envs.SGLANG_RUST_SERVER.get():
-            raise ValueError("SGLang's Rust server runs no Python parser: unset SGLANG_RUST_SERVER")
         install()

@@ -4,7 +4,6 @@ SGLang passes text through a reasoning detector, then passes what is left throug
 Here the first reads the whole reply, and hands calls on inside a string that carries them.
 """
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -13,24 +12,26 @@ from sglang.srt.function_call.base_format_detector import BaseFormatDetector
 from sglang.srt.function_call.core_types import ToolCallItem
 from sglang.srt.parser.reasoning_parser import BaseReasoningFormatDetector
 
-import toolwire
-from toolwire.events import Content, Event, Finish, Reasoning
-from toolwire.plugins.deployment import Deployment, deployment_for
-from toolwire.plugins.terms import Terms
-from toolwire.tools import Tools
-from toolwire.wire import CallDelta, Piece, Pulse, Relay
+from toolwire.events import Content, Event, Finish, Note, Reasoning
+from toolwire.plugins.deployment import deployment_for
+from toolwire.wire import CallDelta, Piece, Pulse, Reply, Terms
+
+_SENT = (Content, CallDelta)
 
 
-class Turn:
+class Turn(Struct):
     """What the hooks know of a request and SGLang does not tell a detector."""
 
-    def __init__(self, terms: Terms, prompt: str | None = None, inline: bool = False) -> None:
-        self.terms, self.prompt = terms, prompt
-        self.inline = inline
-        """The client asked for reasoning to stay in the content."""
-        self.takes_pulses = True
-        self.finish: Finish = "stop"
-        """How the choice that is being read ended. Set just before its last text is read."""
+    terms: Terms
+    id: str = ""
+    inline: bool = False
+    """The client asked for reasoning to stay in the content."""
+    whole_calls: bool = False
+    takes_pulses: bool = True
+    ending: Finish = "stop"
+    """How the choice that is being read ended. Set just before its last text is read."""
+    finish_reason: dict[str, Any] = {}
+    """SGLang's own record of that, which it reads again for the client."""
 
 
 class Call(ToolCallItem):  # type: ignore[misc]
@@ -92,52 +93,62 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
         tokenizer: Any = None,
         **unused: Any,
     ) -> None:
-        self._deployment = deployment = _deployment(self.parser_name, tokenizer)
+        self._deployment = deployment = deployment_for("sglang", self.parser_name, tokenizer)
         super().__init__(
             think_start_token=next(iter(deployment.tokens.openers), ""),
             think_end_token=next(iter(deployment.tokens.closers), ""),
+            think_excluded_tokens=list(deployment.tokens.foreign_to_reasoning),
             stream_reasoning=stream_reasoning,
             reasoning_default="explicit_thinking",
         )
-        self.turn = Turn(Terms(Tools(), "none"))
-        self._opened_by_default = force_reasoning
-        self._stream: tuple[toolwire.Parser, Relay] | None = None
+        self.turn = Turn(Terms.of(reasoning_open=force_reasoning))
+        self._reply: Reply | None = None
         self._withheld: list[str] = []
-        self._thinking_inline = False
+
+    def get_think_end_token_ids(self, tokenizer: Any) -> list[int]:
+        return self._deployment.tokens.encode(self.think_end_token)
 
     def get_self_opened_think_start_token_ids(self, tokenizer: Any) -> list[int] | None:
         return self._deployment.tokens.encode(self.think_start_token) or None
 
+    def get_think_excluded_token_ids(self, tokenizer: Any) -> list[int]:
+        """Without any, SGLang ignores a request's `thinking_budget`."""
+        return list(self._deployment.tokens.foreign_to_reasoning.values())
+
     def detect_and_parse(self, text: str) -> _Result:
-        parser, relay = self._start(streaming=False)
-        return self._deliver(relay, [*parser.feed(text), *parser.finish(self.turn.finish)], True)
+        reply = self._start(whole_calls=True)
+        return self._deliver([*reply.feed(text), *self._finish(reply)], True)
 
     def parse_streaming_increment(self, new_text: str) -> _Result:
-        parser, relay = self._stream or self._start(streaming=True)
-        return self._deliver(relay, parser.feed(new_text), False)
+        reply = self._reply or self._start(self.turn.whole_calls)
+        return self._deliver(reply.feed(new_text), False)
 
     def finish(self) -> _Result:
-        parser, relay = self._stream or self._start(streaming=True)
-        return self._deliver(relay, parser.finish(self.turn.finish), True)
+        reply = self._reply or self._start(self.turn.whole_calls)
+        return self._deliver(self._finish(reply), True)
 
-    def _start(self, streaming: bool) -> tuple[toolwire.Parser, Relay]:
-        deployment, turn = self._deployment, self.turn
-        if turn.prompt is None:
-            parser = deployment.parser(turn.terms, reasoning_open=self._opened_by_default)
-        else:
-            parser = deployment.parser(turn.terms, prompt=turn.prompt)
-            self._thinking_inline = turn.inline and deployment.tokens.opens_reasoning(turn.prompt)
-        self._stream = parser, deployment.relay(turn.terms, streaming)
-        return self._stream
+    def _start(self, whole_calls: bool) -> Reply:
+        deployment, turn, rewrite = self._deployment, self.turn, None
+        if turn.inline:
+            is_open = turn.terms.opens_in_reasoning(deployment.format)
+            rewrite = _Inline(self.think_start_token, self.think_end_token, is_open)
+        self._reply = deployment.reply(
+            turn.terms, turn.id, whole_calls=whole_calls, rewrite=rewrite
+        )
+        return self._reply
 
-    def _deliver(self, relay: Relay, events: Sequence[Event], last: bool) -> _Result:
-        if self.turn.inline:
-            events = self._inline(events)
+    def _finish(self, reply: Reply) -> Sequence[Piece]:
+        pieces = reply.finish(self.turn.ending)
+        if reply.broken and self.turn.finish_reason.get("type") == "stop":
+            self.turn.finish_reason["type"] = "length"
+        return pieces
+
+    def _deliver(self, pieces: Sequence[Piece], last: bool) -> _Result:
         reasoning, rest = "", []
-        for piece in relay.feed(events):
+        for piece in pieces:
             if type(piece) is Reasoning:
                 reasoning += piece.text
-            elif type(piece) is not Pulse or self.turn.takes_pulses:
+            elif type(piece) in _SENT or (type(piece) is Pulse and self.turn.takes_pulses):
                 rest.append(piece)
         if not self.stream_reasoning:
             self._withheld.append(reasoning)
@@ -146,16 +157,20 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
                 reasoning, self._withheld = "".join(self._withheld), []
         return _Result(_handover(rest) if rest else "", reasoning)
 
-    def _inline(self, events: Sequence[Event]) -> list[Event]:
-        """Reasoning as content, between the markers that the parser took away."""
+
+class _Inline:
+    """Rewrites reasoning as content, between the markers that the parser took away."""
+
+    def __init__(self, opener: str, closer: str, is_open: bool) -> None:
+        self._opener, self._closer, self._is_open = opener, closer, is_open
+
+    def __call__(self, events: Sequence[Event]) -> list[Event]:
         inlined: list[Event] = []
         for event in events:
             thinking = type(event) is Reasoning
-            if thinking != self._thinking_inline and type(event) is not toolwire.Note:
-                self._thinking_inline = thinking
-                inlined.append(
-                    Content(self.think_start_token if thinking else self.think_end_token)
-                )
+            if thinking != self._is_open and type(event) is not Note:
+                self._is_open = thinking
+                inlined.append(Content(self._opener if thinking else self._closer))
             inlined.append(Content(event.text) if type(event) is Reasoning else event)
         return inlined
 
@@ -166,6 +181,7 @@ class CallDetector(BaseFormatDetector):  # type: ignore[misc]
     def __init__(self, tokenizer: Any = None) -> None:
         super().__init__()
         self._tokenizer = tokenizer
+        self.eot_token = None  # For Kimi K3, SGLang makes this a stop string, even if it is empty.
 
     def has_tool_call(self, text: str) -> bool:
         return type(text) is _Handover
@@ -174,10 +190,10 @@ class CallDetector(BaseFormatDetector):  # type: ignore[misc]
         if type(text) is _Handover:
             return _merged(_results(text.pieces))
         # Plain text comes only from /parse_function_call.
-        deployment, terms = _deployment(self.parser_name, self._tokenizer), Terms(Tools.of(tools))
-        parser = deployment.parser(terms, reasoning_open=False)
-        events = [*parser.feed(text), *parser.finish("stop")]
-        return _merged(_results(deployment.relay(terms, streaming=False).feed(events)))
+        deployment = deployment_for("sglang", self.parser_name, self._tokenizer)
+        reply = deployment.reply(Terms.of(tools, reasoning_open=False), "", whole_calls=True)
+        pieces = [*reply.feed(text), *reply.finish()]
+        return _merged(_results([piece for piece in pieces if type(piece) in _SENT]))
 
     def parse_streaming_segments(self, new_text: str, tools: Any) -> list[_Result]:
         return _results(new_text.pieces) if type(new_text) is _Handover else [_Result(new_text)]
@@ -195,15 +211,6 @@ class CallDetector(BaseFormatDetector):  # type: ignore[misc]
 
     def structure_info(self) -> NoReturn:
         raise NotImplementedError
-
-
-def _deployment(parser_name: str, tokenizer: Any) -> Deployment:
-    # An HTTP worker that was spawned has not checked the flags. It builds a detector at its start.
-    if "sglang.srt.entrypoints.openai.serving_chat" in sys.modules:
-        from toolwire.plugins.sglang.hooks import install
-
-        install()
-    return deployment_for("sglang", parser_name, tokenizer)
 
 
 def _results(pieces: Sequence[Piece]) -> list[_Result]:

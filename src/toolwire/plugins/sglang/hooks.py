@@ -1,25 +1,28 @@
 """Hooks, through SGLang's registry, for what it does not tell a detector.
 
-That is the prompt, the request and why the text ended. They are installed once a name is chosen.
+That is the prompt, the request, its id and why the text ended. They are installed once a name is
+chosen.
 """
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
-from sglang.srt.environ import ToolStrictLevel, envs
+from msgspec import Struct, structs
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
 from toolwire.plugins.compatibility import require_hooks
-from toolwire.plugins.deployment import Decoder, Deployment, deployment_for
+from toolwire.plugins.deployment import has_custom_tool
+from toolwire.plugins.pings import with_pings
 from toolwire.plugins.settings import is_chosen
 from toolwire.plugins.sglang.detectors import Call, ReplyDetector, Turn
-from toolwire.plugins.terms import Terms
+from toolwire.plugins.sglang.server import Server
+from toolwire.wire import Terms
 
 _CHAT = "sglang.srt.entrypoints.openai.serving_chat.OpenAIServingChat"
 _RESPONSES = "sglang.srt.entrypoints.openai.serving_responses.OpenAIServingResponses"
-_TURN = "_toolwire_turn"
+_MESSAGES = "sglang.srt.entrypoints.anthropic.serving.AnthropicServing"
+_SERVER, _TURN = "_toolwire_server", "_toolwire_turn"
 
 
 class _Tag(Struct):
@@ -31,17 +34,14 @@ class _Tag(Struct):
         return self.fields
 
 
-@functools.cache
-def _deployment(serving: Any) -> Deployment | None:
-    if not is_chosen(serving.tool_call_parser, serving.reasoning_parser):
-        return None
-    if serving._encoding_output() is not None:
-        raise RuntimeError("SGLang parses this model's output itself, and would ignore toolwire")
-    manager = serving.tokenizer_manager
-    deployment = deployment_for("sglang", serving.tool_call_parser, manager.tokenizer)
-    strict = envs.SGLANG_TOOL_STRICT_LEVEL.get() >= ToolStrictLevel.PARAMETER
-    deployment.decoder = Decoder(manager.config_value("grammar_backend"), strict=strict)
-    return deployment
+def _start_server(result: None, serving: Any, *args: Any, **options: Any) -> None:
+    if is_chosen(serving.tool_call_parser, serving.reasoning_parser):
+        setattr(serving, _SERVER, Server(serving))
+
+
+def _as_native(method: Callable[..., Any], serving: Any, *args: Any, **options: Any) -> Any:
+    server = getattr(serving, _SERVER, None)
+    return method(server.as_native(serving) if server else serving, *args, **options)
 
 
 def _process_messages(
@@ -49,18 +49,24 @@ def _process_messages(
 ) -> Any:
     """Once the prompt is rendered: keep the markers, supply the constraint, remember the turn."""
     result = process(serving, request, *args, **options)
-    if (deployment := _deployment(serving)) is None:
+    if (server := getattr(serving, _SERVER, None)) is None:
         return result
-    prompt = result.prompt
+    tokens, prompt = server.deployment.tokens, result.prompt
     if result.prompt_ids and not isinstance(result.prompt_ids, str):
-        prompt = deployment.tokens.prompt_tail(result.prompt_ids, request.continue_final_message)
-    terms = Terms.of(request, serving._effective_tools(request))
-    turn = Turn(terms, prompt, inline=not request.separate_reasoning)
+        prompt = tokens.prompt_tail(result.prompt_ids, request.continue_final_message)
+    terms = Terms.of_request(request, serving._effective_tools(request)).starting(prompt=prompt)
+    # Anthropic's clients complete partial JSON by themselves.
+    turn = Turn(
+        terms, inline=not request.separate_reasoning, whole_calls=request._is_anthropic_messages
+    )
     setattr(request, _TURN, turn)
     setattr(result, _TURN, turn)
     request.separate_reasoning = True
     request.skip_special_tokens = result.skip_special_tokens = False
-    result.require_reasoning = deployment.tokens.opens_reasoning(prompt)
+    opened = tokens.opens_reasoning(prompt)
+    will_open = result.require_reasoning and tokens.leaves_reasoning_to_model(prompt)
+    must_reason = server.holds_reasoning and (opened or will_open)
+    result.require_reasoning = opened or must_reason
 
     kind = request.response_format.type if request.response_format else "text"
     is_json = kind in ("json_object", "json_schema")
@@ -72,7 +78,10 @@ def _process_messages(
     )
     response_format = request.response_format.model_dump(by_alias=True) if is_json else None
     result.tool_call_constraint = None
-    if guidance := deployment.guide(terms, prompt, response_format, any(others)):
+    guidance = server.deployment.guide(
+        terms, response_format, otherwise_constrained=any(others), must_reason=must_reason
+    )
+    if guidance:
         value = _Tag(guidance.value) if guidance.kind == "structural_tag" else guidance.value
         result.tool_call_constraint = guidance.kind, value
         result.require_reasoning &= not guidance.from_first_token
@@ -86,6 +95,9 @@ async def _make_request(
     """The Responses API renders a chat request that it then throws away."""
     made = await make(serving, request, *args, **options)
     if turn := getattr(made[-1], _TURN, None):
+        turn.id = request.request_id
+        turn.terms = structs.replace(turn.terms, json_answer=request.has_json_schema_constraint())
+        turn.whole_calls = has_custom_tool(request.tools)
         turn.takes_pulses = False  # one would open an empty message
         setattr(request, _TURN, turn)
     return made
@@ -108,13 +120,17 @@ def _attach_turn(
 def _note_finish(serving: Any, text: str, finish_reason: Any, request: Any, output: str) -> None:
     """SGLang also says "stop" for a caller's stop string or token, which cuts the model short."""
     turn = getattr(request, _TURN, None)
-    if finish_reason and turn and (deployment := _deployment(serving)):
-        configured = serving.tokenizer_manager.model_config.hf_eos_token_id
-        ends = deployment.tokens.end_of_turn_ids(configured)
-        turn.finish = "stop" if finish_reason.get("matched") in ends else "length"
+    if finish_reason and turn:
+        ended = finish_reason.get("matched") in getattr(serving, _SERVER).end_of_turn_ids
+        turn.ending, turn.finish_reason = "stop" if ended else "length", finish_reason
 
 
-def _note_streamed_finish(
+def _note_id(serving: Any, request: Any, outputs: list[Any], *args: Any, **options: Any) -> None:
+    if turn := getattr(request, _TURN, None):
+        turn.id = outputs[0]["meta_info"]["id"]
+
+
+def _note_chunk(
     serving: Any,
     index: int,
     delta: str,
@@ -123,6 +139,8 @@ def _note_streamed_finish(
     request: Any,
     finish_reason_type: str | None = None,
 ) -> None:
+    if index not in reasoning_parser_dict:
+        _note_id(serving, request, [content])
     if finish_reason_type:
         _note_finish(serving, delta, content["meta_info"]["finish_reason"], request, delta)
 
@@ -131,7 +149,22 @@ def _call_id(made_up: str, serving: Any, call_item: Any, *args: Any) -> str | No
     return call_item.id if isinstance(call_item, Call) else None
 
 
+def _message_events(events: Any, *args: Any, **options: Any) -> Any:
+    return with_pings(events)
+
+
+_GO_BY_NAME = (
+    f"{_CHAT}._prepare_reasoning_effort",
+    f"{_CHAT}._apply_request_defaults",
+    f"{_CHAT}._get_reasoning_from_request",
+    f"{_CHAT}.apply_reasoning_enabled",
+    f"{_RESPONSES}._is_thinking_enabled_for_request",
+)
 _HOOKS: list[tuple[str, str, Any, Callable[..., Any]]] = [
+    (f"{_CHAT}.__init__", "self", HookType.AFTER, _start_server),
+    *((method, "self request", HookType.AROUND, _as_native) for method in _GO_BY_NAME),
+    (f"{_CHAT}._build_chat_response", "self request ret", HookType.BEFORE, _note_id),
+    (f"{_MESSAGES}._generate_anthropic_stream", "self", HookType.AFTER, _message_events),
     (f"{_CHAT}._process_messages", "self request", HookType.AROUND, _process_messages),
     (f"{_RESPONSES}._make_request", "self request", HookType.AROUND, _make_request),
     (
@@ -150,7 +183,7 @@ _HOOKS: list[tuple[str, str, Any, Callable[..., Any]]] = [
         f"{_CHAT}._process_reasoning_stream",
         "self index delta reasoning_parser_dict content request finish_reason_type",
         HookType.BEFORE,
-        _note_streamed_finish,
+        _note_chunk,
     ),
     (f"{_CHAT}._process_tool_call_id", "self call_item", HookType.AFTER, _call_id),
 ]

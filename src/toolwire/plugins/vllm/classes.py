@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from toolwire.plugins.compatibility import require_hooks
-from toolwire.plugins.deployment import Decoder, deployment_for
+from toolwire.plugins.deployment import deployment_for
 
 require_hooks(
     "vllm",
@@ -24,13 +24,17 @@ require_hooks(
         "vllm.entrypoints.openai.chat_completion.protocol:ChatCompletionRequest"
         ".extract_structured_outputs": "self",
         "vllm.tool_parsers.utils:get_function_tools": "tools",
+        "vllm.parser.metrics:_tool_call_parser_invocations": "",
+        "vllm.parser.metrics:_model_name": "",
     },
 )
 
 from vllm.tool_parsers import ToolParser  # noqa: E402
 
+from toolwire.plugins.vllm.hooks import install  # noqa: E402
 from toolwire.plugins.vllm.parser import ToolwireParser  # noqa: E402
 from toolwire.plugins.vllm.reasoner import Reasoner  # noqa: E402
+from toolwire.plugins.vllm.server import decoder_of, keep_markers  # noqa: E402
 
 
 class _Placeholder(ToolParser):  # type: ignore[misc]
@@ -56,12 +60,10 @@ def parser_class(name: str, tokenizer: Any, strict_level: str | None, config: An
     configured_ends = None
     if config is not None:
         configured_ends = config.model_config.try_get_generation_config().get("eos_token_id")
-        outputs = config.structured_outputs_config
-        deployment.decoder = Decoder(
-            backend="xgrammar" if outputs.backend == "auto" else outputs.backend,
-            waits_for_reasoning=not outputs.enable_in_reasoning,
-            strict=strict_level == "parameter",
-        )
+        if not deployment.is_open:
+            deployment.open(decoder_of(config, tokenizer, strict_level), metrics=True)
+            keep_markers(tokenizer, deployment.format.markers)
+            install()
     attributes = {
         "deployment": deployment,
         "end_of_turn_ids": deployment.tokens.end_of_turn_ids(configured_ends),

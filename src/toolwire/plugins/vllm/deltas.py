@@ -1,6 +1,7 @@
 """The wire layer's pieces as vLLM's messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from vllm.entrypoints.generate.base.protocol import (
@@ -11,7 +12,14 @@ from vllm.entrypoints.generate.base.protocol import (
 )
 
 from toolwire.events import Content, Reasoning
+from toolwire.message import Message
 from toolwire.wire import CallDelta, Piece, to_delta
+
+
+class MixedDelta(DeltaMessage):  # type: ignore[misc]
+    """Remembers the order of its parts, which a chat delta cannot show."""
+
+    _pieces: Sequence[Piece]
 
 
 def delta_message(pieces: Sequence[Piece]) -> Any:
@@ -24,17 +32,26 @@ def delta_message(pieces: Sequence[Piece]) -> Any:
         if type(piece) is CallDelta and piece.id is None:
             function = _function({"arguments": piece.arguments})
             return _message({"tool_calls": [_call({"index": piece.index, "function": function})]})
-    delta = to_delta(pieces)
-    delta.pop("reasoning_content", None)
-    return DeltaMessage(**delta)
+    delta = MixedDelta(**_fields(pieces))
+    delta._pieces = pieces
+    return delta
 
 
-def whole_message(pieces: Sequence[Piece]) -> tuple[str | None, str | None, list[Any]]:
-    delta = to_delta(pieces)
-    calls = [
-        FunctionCall(id=call["id"], **call["function"]) for call in delta.get("tool_calls", ())
-    ]
-    return delta.get("reasoning"), delta.get("content"), calls
+def split_in_order(delta: MixedDelta) -> list[Any]:
+    """A delta for each run of reasoning, of content or of one call."""
+    runs = groupby(delta._pieces, lambda piece: (type(piece), getattr(piece, "index", None)))
+    return [DeltaMessage(**_fields(run)) for _, run in runs]
+
+
+def whole_message(message: Message) -> tuple[str | None, str | None, list[Any]]:
+    calls = [FunctionCall(id=c.id, name=c.name, arguments=c.arguments) for c in message.calls]
+    return message.reasoning or None, message.content or None, calls
+
+
+def _fields(pieces: Iterable[Piece]) -> dict[str, Any]:
+    fields = to_delta(pieces)
+    fields.pop("reasoning_content", None)
+    return fields
 
 
 def _unvalidated(model: Any) -> Callable[[dict[str, Any]], Any]:

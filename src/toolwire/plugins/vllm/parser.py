@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from msgspec import structs
 from vllm.parser.abstract_parser import Parser
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.tool_parsers.utils import get_function_tools
 
-import toolwire
-from toolwire.events import Finish, Reasoning
-from toolwire.plugins.deployment import Deployment
-from toolwire.plugins.terms import Terms
+from toolwire.events import Event, Finish, Reasoning
+from toolwire.plugins.deployment import Deployment, has_custom_tool
 from toolwire.plugins.vllm.deltas import delta_message, whole_message
+from toolwire.plugins.vllm.exchange import exchange_of
+from toolwire.plugins.vllm.invocations import count_invocations
 from toolwire.plugins.vllm.reasoner import continues_turn
-from toolwire.wire import Relay
+from toolwire.wire import Reply, Terms
 
 
 class ToolwireParser(Parser):  # type: ignore[misc]
@@ -26,7 +27,8 @@ class ToolwireParser(Parser):  # type: ignore[misc]
     always_adjust_request = True
 
     _prompt_ids: Sequence[int] | None = None
-    _stream: tuple[toolwire.Parser, Relay] | None = None
+    _reply: Reply | None = None
+    _call_deltas = _other_deltas = 0
     _tokens_counted = 0
 
     def __init__(self, tokenizer: Any, tools: Any = None, *args: Any, **kwargs: Any) -> None:
@@ -53,8 +55,11 @@ class ToolwireParser(Parser):  # type: ignore[misc]
             request.spaces_between_special_tokens = False
         own = request.extract_structured_outputs()
         response_format = own and _json_format(own)
+        exchange_of(request).json_answer = bool(response_format)
         guidance = self.deployment.guide(
-            _terms(request), self._prompt, response_format, bool(own and not response_format)
+            self._terms(request),
+            response_format,
+            otherwise_constrained=bool(own and not response_format),
         )
         if guidance is not None:
             field = "json" if guidance.kind == "json_schema" else guidance.kind
@@ -73,9 +78,13 @@ class ToolwireParser(Parser):  # type: ignore[misc]
         enable_auto_tools: bool = False,
         model_output_token_ids: Sequence[int] = (),
     ) -> tuple[str | None, str | None, list[Any]]:
-        parser, relay = self._start(request, streaming=False)
-        events = [*parser.feed(model_output), *parser.finish(self._finish(model_output_token_ids))]
-        return whole_message(relay.feed(events))
+        exchange, terms = exchange_of(request), self._terms(request)
+        reply = self.deployment.reply(terms, exchange.id, whole_calls=True)
+        message = reply.read(model_output, self._finish(model_output_token_ids))
+        exchange.broken = reply.broken
+        if terms.mode != "none":
+            count_invocations(request, "non_streaming", bool(message.calls), not message.calls)
+        return whole_message(message)
 
     def parse_delta(
         self,
@@ -86,17 +95,19 @@ class ToolwireParser(Parser):  # type: ignore[misc]
         *,
         finished: bool,
     ) -> Any:
-        if self._stream is None:
-            self._prompt_ids = prompt_token_ids or self._prompt_ids
-            self._stream = self._start(request, streaming=True)
-        parser, relay = self._stream
-        events = parser.feed(delta_text)
+        reply = self._reply or self._start_stream(request, prompt_token_ids)
+        pieces = reply.feed(delta_text)
         if finished:
-            events = [*events, *parser.finish(self._finish(delta_token_ids))]
-        if not request.include_reasoning:
-            events = [event for event in events if type(event) is not Reasoning]
-        pieces = relay.feed(events)
-        return delta_message(pieces) if pieces else None
+            pieces = [*pieces, *reply.finish(self._finish(delta_token_ids))]
+            exchange_of(request).broken = reply.broken
+        delta = delta_message(pieces) if pieces else None
+        if delta is not None and delta.tool_calls:
+            self._call_deltas += 1
+        elif delta is None or delta.reasoning is None:
+            self._other_deltas += 1
+        if finished and reply.terms.mode != "none":
+            count_invocations(request, "streaming", self._call_deltas, self._other_deltas)
+        return delta
 
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
         """The tokens before reasoning's closer. Asked again as the reply grows, it resumes."""
@@ -112,18 +123,30 @@ class ToolwireParser(Parser):  # type: ignore[misc]
     def _prompt(self) -> str:
         return self.deployment.tokens.prompt_tail(self._prompt_ids, continues_turn(self._options))
 
-    def _start(self, request: Any, streaming: bool) -> tuple[toolwire.Parser, Relay]:
-        terms = _terms(request)
-        parser = self.deployment.parser(terms, prompt=self._prompt or None)
-        return parser, self.deployment.relay(terms, streaming)
+    def _terms(self, request: Any) -> Terms:
+        terms = Terms.of_request(request, get_function_tools(request.tools or ()))
+        # `adjust_request` may have folded the request's JSON format into our grammar.
+        json_answer = terms.json_answer or exchange_of(request).json_answer
+        return structs.replace(terms, prompt=self._prompt or None, json_answer=json_answer)
+
+    def _start_stream(self, request: Any, prompt_ids: list[int] | None) -> Reply:
+        self._prompt_ids = prompt_ids or self._prompt_ids
+        exchange = exchange_of(request)
+        self._reply = self.deployment.reply(
+            self._terms(request),
+            exchange.id,
+            whole_calls=exchange.whole_calls or has_custom_tool(request.tools),
+            rewrite=None if request.include_reasoning else _without_reasoning,
+        )
+        return self._reply
 
     def _finish(self, last_ids: Sequence[int]) -> Finish:
         """vLLM does not say why the text ended, but its last token does."""
         return "stop" if last_ids and last_ids[-1] in self.end_of_turn_ids else "length"
 
 
-def _terms(request: Any) -> Terms:
-    return Terms.of(request, get_function_tools(request.tools or ()))
+def _without_reasoning(events: Sequence[Event]) -> list[Event]:
+    return [event for event in events if type(event) is not Reasoning]
 
 
 def _json_format(outputs: Any) -> dict[str, Any] | None:

@@ -1,0 +1,40 @@
+"""Signs of life on `/v1/messages`, where a call is held to its end."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+PING = 'event: ping\ndata: {"type":"ping"}\n\n'
+
+
+async def with_pings(
+    events: AsyncGenerator[str, None], seconds: float = 3.0
+) -> AsyncGenerator[str, None]:
+    """The events, and a ping after every so many seconds without one."""
+    queue: asyncio.Queue[str | Exception | None] = asyncio.Queue(1)
+
+    async def pump() -> None:
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    await queue.put(event)
+        except Exception as error:
+            await queue.put(error)
+        else:
+            await queue.put(None)
+
+    pumping = asyncio.create_task(pump())
+    try:
+        while True:
+            try:
+                async with asyncio.timeout(seconds):
+                    event = await queue.get()
+            except TimeoutError:
+                event = PING
+            if event is None:
+                return
+            if isinstance(event, Exception):
+                raise event
+            yield event
+    finally:
+        pumping.cancel()  # If the client has gone, this aborts its generation.

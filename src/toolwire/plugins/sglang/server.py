@@ -1,0 +1,88 @@
+"""Reads from SGLang's configuration what a deployment needs to know."""
+
+import copy
+from contextlib import suppress
+from typing import Any
+
+from sglang.srt.environ import ToolStrictLevel, envs
+from sglang.srt.parser.reasoning_parser import ReasoningParser
+
+from toolwire.plugins.deployment import Decoder, deployment_for
+
+_PARSES_ITSELF = "SGLang parses this model's output itself: leave out toolwire's two flags"
+
+
+def refuse_unfit(arguments: Any) -> None:
+    """Before any weights are loaded."""
+    from sglang.srt.configs.model_config import ModelConfig
+
+    if envs.SGLANG_RUST_SERVER.get():
+        raise ValueError("SGLang's Rust server runs no Python parser: unset SGLANG_RUST_SERVER")
+    architectures = ModelConfig.from_server_args(arguments).hf_config.architectures
+    if "ErgoForCausalLM" in (architectures or ()):
+        raise ValueError(_PARSES_ITSELF)
+
+
+class Server:
+    """One of SGLang's chat or Responses servers, which has chosen toolwire."""
+
+    def __init__(self, serving: Any) -> None:
+        if serving._encoding_output() is not None:
+            raise ValueError(_PARSES_ITSELF)
+        manager = serving.tokenizer_manager
+        self.deployment = deployment_for("sglang", serving.tool_call_parser, manager.tokenizer)
+        if not self.deployment.is_open:
+            self.deployment.open(_decoder(manager), metrics=manager.config_value("enable_metrics"))
+        tokens = self.deployment.tokens
+        self.end_of_turn_ids = tokens.end_of_turn_ids(manager.model_config.hf_eos_token_id)
+        self.holds_reasoning = (
+            manager.config_value("enable_strict_thinking")
+            and tokens.closer_stands_alone
+            and not self.deployment.format.opener
+        )
+        """SGLang lets nothing but the closer end reasoning, and forces that at a budget."""
+        self._native = self._native_parser(serving)
+
+    def as_native(self, serving: Any) -> Any:
+        """`serving` as it would be with SGLang's own reasoning parser for this model.
+
+        SGLang goes by that parser's name when it turns a request's effort or thinking switch into
+        a template's variables. This is a copy because requests are rendered in threads.
+        """
+        twin = copy.copy(serving)
+        vars(twin).update(self._native)
+        return twin
+
+    def _native_parser(self, serving: Any) -> dict[str, Any]:
+        format, tokenizer = self.deployment.format, serving.tokenizer_manager.tokenizer
+        detected = serving.template_manager.suggested_reasoning_parser
+        for name in filter(None, (format.name, *format.aliases, detected)):
+            with suppress(ValueError):
+                detector = ReasoningParser(name, tokenizer=tokenizer).detector
+                return {"reasoning_parser": name, "_reasoning_detector": detector}
+        return {}
+
+
+def _decoder(manager: Any) -> Decoder:
+    strict = envs.SGLANG_TOOL_STRICT_LEVEL.get() >= ToolStrictLevel.PARAMETER
+    backend = manager.config_value("grammar_backend")
+    return Decoder(backend, strict=strict, obstacle=_obstacle(manager, backend))
+
+
+def _obstacle(manager: Any, backend: str) -> str | None:
+    if backend == "none":
+        return "its grammar back end is none"
+    if (manager.config_value("speculative_algorithm") or "").upper() == "UNO":
+        return "it uses UNO speculation"
+    if manager.config_value("dllm_algorithm"):
+        return "it runs a diffusion model"
+    if backend == "xgrammar":
+        from sglang.srt.constrained import xgrammar_backend
+
+        config = manager.model_config
+        try:  # The scheduler does the same, and then goes on without grammars.
+            ends = list(config.hf_eos_token_id or ()) or None
+            xgrammar_backend.XGrammarGrammarBackend(manager.tokenizer, config.vocab_size, ends)
+        except xgrammar_backend.TokenizerNotSupportedError as error:
+            return f"xgrammar cannot take its tokenizer ({error})"
+    return None
