@@ -13,7 +13,8 @@ def serve(tmp_path_factory):
 
     def start(engine, *flags, env=None):
         source = ["--model", model, "--backend", engine.dialect, "--url", engine.url]
-        return running.serve(*source, "--format", "hermes", *flags, env=env)
+        source += ["--format", "hermes"] if engine.dialect != "chat" else []
+        return running.serve(*source, *flags, env=env)
 
     return start
 

@@ -1,4 +1,4 @@
-"""A scripted engine on loopback, which speaks as vLLM, SGLang or llama.cpp does."""
+"""A scripted engine on loopback, which speaks as vLLM, SGLang, llama.cpp or a chat endpoint."""
 
 import asyncio
 import json
@@ -17,11 +17,15 @@ CONTEXT = 1_000_000
 
 @dataclass
 class Script:
-    """`steps` are texts, raw bytes, or events to wait for. Put `cue` in the prompt."""
+    """`steps` are texts, chat deltas, raw bytes, or events to wait for.
+
+    Put `cue` in the prompt.
+    """
 
     steps: Iterable
     end: str = "stop"  # A finish reason, "close" (with none) or "die".
     status: int = 200
+    refuses: tuple = ()  # Words for which a request gets a 400.
     cue: str = field(default_factory=lambda: f"cue-{uuid.uuid4().hex}")
     request: dict | None = None
     requests: list = field(default_factory=list)
@@ -53,6 +57,7 @@ class Engine:
     def start(self):
         app = web.Application(client_max_size=2**28)
         app.router.add_post("/tokenize", self._tokenize)
+        app.router.add_post("/v1/chat/completions", self._complete)
         if self.dialect == "llamacpp":
             app.router.add_post("/completion", self._complete)
             app.router.add_get("/props", _answer(default_generation_settings={"n_ctx": CONTEXT}))
@@ -84,13 +89,20 @@ class Engine:
 
     async def _complete(self, request):
         body = await request.json()
-        prompt = self._tokenizer.decode(body["prompt"], skip_special_tokens=False)
+        if self.dialect == "chat":
+            prompt = json.dumps(body["messages"])
+        else:
+            prompt = self._tokenizer.decode(body["prompt"], skip_special_tokens=False)
         cues = re.findall(r"cue-[0-9a-f]{32}", prompt)
         script = self._scripts[cues[-1]] if cues else Script([self._forced_word(body) or "Hello."])
         script.request, script.headers, script.prompt = body, dict(request.headers), prompt
         script.sent = 0
         script.requests.append(body)
         script.started.set()
+        for word in script.refuses:
+            if word in json.dumps(body):
+                error = {"message": f"{word} is unknown", "code": "unknown", "param": word}
+                return web.json_response({"error": error}, status=400)
         if script.status != 200:
             error = {"message": "scripted fault", "code": script.status}
             flat = self.dialect == "sglang"
@@ -123,9 +135,15 @@ class Engine:
             await response.write(_event(last))
         else:
             usage = {"choices": [], "usage": {"completion_tokens": script.sent}}
+            if self.dialect == "chat":
+                usage["usage"] |= {"prompt_tokens": 11, "cost": 0.5}
             await response.write(self.event("", script.end) + _event(usage) + b"data: [DONE]\n\n")
 
     def event(self, text, finish=None):
+        if self.dialect == "chat":
+            delta = text if isinstance(text, dict) else {"content": text}
+            choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+            return _event({"choices": choices, "system_fingerprint": "fp"})
         if self.dialect == "llamacpp":
             return _event({"content": text, "stop": False})
         return _event({"choices": [{"index": 0, "text": text, "finish_reason": finish}]})

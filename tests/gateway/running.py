@@ -137,7 +137,7 @@ def _merge(whole, delta):
         elif isinstance(value, dict):
             _merge(whole.setdefault(name, {}), value)
         else:
-            whole[name] = whole.get(name, "") + value
+            whole[name] = whole.get(name, type(value)()) + value
 
 
 def events_of(response):

@@ -62,15 +62,25 @@ LONG = 'é"\n%b' * 400
     ],
     ids=["text", "empty", "cut reasoning", "everything", "cut call"],
 )
+@pytest.mark.parametrize("dialect", ["vllm", "chat"])
 def test_one_script_reads_the_same_through_every_api(engine, gateway, text, end, expected):
     script = engine.script(text, end=end)
     results = [way(gateway, script.cue, stream) for way in WAYS for stream in (False, True)]
     assert results[0][:3] == expected
     assert results == results[:1] * 6
-    assert len({json.dumps(request["prompt"]) for request in script.requests}) == 1
+    assert (
+        len(
+            {
+                json.dumps(request.get("prompt") or request["messages"])
+                for request in script.requests
+            }
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("dialect", ["vllm", "chat"])
 def test_a_fault_before_the_stream_has_its_status(engine, gateway, way, stream):
     with pytest.raises((openai.RateLimitError, anthropic.RateLimitError)) as raised:
         way(gateway, engine.script([], status=429).cue, stream)

@@ -16,12 +16,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "TOOLWIRE_ENGINE_API_KEY is sent to the engine."
     )
     add = parser.add_argument
-    add("--model", help=f"a Hub id or a folder (default without an engine: {DEFAULT_MODEL})")
+    add(
+        "--model",
+        help="a Hub id or a folder, or a chat endpoint's name for the model "
+        f"(default without an engine: {DEFAULT_MODEL})",
+    )
     add(
         "--backend",
-        choices=("embedded", "vllm", "sglang", "llamacpp"),
+        choices=("embedded", "vllm", "sglang", "llamacpp", "chat"),
         default="embedded",
-        help="the kind of engine (default: embedded, which runs the model in this process)",
+        help="the kind of engine; chat is any OpenAI-compatible endpoint "
+        "(default: embedded, which runs the model in this process)",
     )
     add("--url", help="the engine's address, such as http://127.0.0.1:8080")
     add("--format", help="the model's tool-call format (default: detected)")
@@ -46,6 +51,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=str(DEFAULT_HOLD),
         metavar="CHARACTERS",
         help="stream a call only once it is this long, or 'unlimited' (default: %(default)s)",
+    )
+    add(
+        "--reasoning-open",
+        action="store_true",
+        help="the chat endpoint's replies start inside reasoning: hold each until its closer",
     )
     add("--no-constrain", action="store_true", help="send the engine no grammar")
     add(
@@ -79,15 +89,19 @@ def run(args: argparse.Namespace) -> int:
         )
     model, hold = args.model or DEFAULT_MODEL, parse_hold(args.hold)
     with bind(args.host, args.port) as listener:
+        format = args.format
+        if not format and args.backend != "chat":
+            format = toolwire.detect(Model(model, chat_template=args.chat_template))
         settings = Settings(
             model=model,
-            format=args.format or toolwire.detect(Model(model, chat_template=args.chat_template)),
+            format=format,
             backend=args.backend,
             url=args.url or "",
             chat_template=args.chat_template,
             served_names=tuple(args.served_model_name),
             capture=args.capture,
             hold=hold,
+            reasoning_open=args.reasoning_open,
             constrain=not args.no_constrain,
             timeout=args.timeout,
             api_key=api_key,
@@ -99,6 +113,10 @@ def run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> None:
     if args.workers < 1 or not args.timeout > 0 or not 0 <= args.port < 2**16:
         raise ValueError("--workers and --timeout must be positive, and --port at most 65535")
+    if args.backend == "chat" and args.chat_template:
+        raise ValueError("--chat-template has no use here: a chat endpoint renders its own prompts")
+    if args.reasoning_open and args.backend != "chat":
+        raise ValueError("--reasoning-open needs --backend chat: otherwise the prompt shows it")
     if args.backend == "embedded":
         if args.url:
             raise ValueError("--url needs --backend, to say what kind of engine is there")

@@ -1,47 +1,43 @@
 """One of the generations that answer a request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from toolwire.events import Content, Event, Note, Reasoning
+from msgspec import Struct
+
+from toolwire.events import Content, Event, Reasoning
 from toolwire.gateway.backends.base import Outcome
 from toolwire.gateway.errors import ApiError
+from toolwire.gateway.mending import Mender
 from toolwire.gateway.plan import Plan
 from toolwire.parsing import parse
 from toolwire.syntax import Format
 from toolwire.wire import Piece, Reply
 
 
-class Candidate:
+class Candidate(Struct, frozen=True):
     """What the engine says of a generation, and the reply that is read from its text."""
 
-    __slots__ = ("index", "outcome", "reply")
-
-    def __init__(
-        self,
-        index: int,
-        plan: Plan,
-        format: Format,
-        hold: int | None,
-        on_note: Callable[[Note], object],
-        keep_text: bool,
-    ) -> None:
-        self.index = index
-        self.outcome = Outcome()
-        rewrite = _WithoutPrefill(plan, format) if plan.prefill else None
-        self.reply = Reply(
-            format, plan.terms, hold=hold, on_note=on_note, keep_text=keep_text, rewrite=rewrite
-        )
-        if plan.prefill:
-            self.reply.feed(plan.prefill)
+    index: int
+    reply: Reply
+    outcome: Outcome
+    mender: Mender | None
+    """The reply's parser, in front of a chat endpoint."""
 
     def finish(self) -> Sequence[Piece]:
         reply = self.reply
         pieces = reply.finish(self.outcome.finish or "length")
-        if reply.terms.forces_call and reply.finish_reason == "stop" and not reply.stop_string:
+        if self.mender is not None:
+            reply.format = self.mender.format or reply.format  # For the capture.
+        elif reply.terms.forces_call and reply.finish_reason == "stop" and not reply.stop_string:
             message = "the engine did not hold the model to the call that tool_choice asks for"
             raise ApiError(502, "constraint_ignored", message)
         return pieces
+
+    def refusal(self) -> list[Piece]:
+        """A chat endpoint's refusal, for an API that takes it as text."""
+        text = self.outcome.extras.message.get("refusal")
+        return [Content(text)] if text and isinstance(text, str) else []
 
 
 class Usage(NamedTuple):
@@ -52,10 +48,11 @@ class Usage(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, candidates: Sequence[Candidate]) -> "Usage":
         completion = sum(candidate.outcome.tokens for candidate in candidates)
-        return cls(plan.prompt_tokens, completion, candidates[0].outcome.cached_tokens)
+        first = candidates[0].outcome
+        return cls(first.prompt_tokens or plan.prompt_tokens, completion, first.cached_tokens)
 
 
-class _WithoutPrefill:
+class WithoutPrefill:
     """The parser reads a prefill, to start in the right state. The client already has it."""
 
     def __init__(self, plan: Plan, format: Format) -> None:

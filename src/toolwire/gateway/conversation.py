@@ -76,6 +76,21 @@ class _UsageOptions(Struct):
     include: bool | None = None
 
 
+class Delivery(Struct):
+    """What a response holds, whoever writes its text."""
+
+    n: Annotated[int, Meta(ge=1, le=MAX_CHOICES)] = 1
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
+    stream: bool = False
+    stream_options: _StreamOptions = msgspec.field(default_factory=_StreamOptions)
+    usage: _UsageOptions = msgspec.field(default_factory=_UsageOptions)
+
+    @property
+    def wants_usage(self) -> bool:
+        return bool(self.stream_options.include_usage or self.usage.include)
+
+
 class Sampling(Struct):
     temperature: Annotated[float, Meta(ge=0, le=2)] = 1.0
     top_p: Annotated[float, Meta(ge=0, le=1)] = 1.0
@@ -90,7 +105,7 @@ class Sampling(Struct):
     )
 
 
-class Conversation(Sampling, kw_only=True):
+class Conversation(Delivery, kw_only=True):
     messages: Annotated[list[Message], Meta(min_length=1)]
     model: str | None = None
     tools: list[dict[str, Any]] = []
@@ -103,22 +118,13 @@ class Conversation(Sampling, kw_only=True):
     reasoning_effort: str | None = None
     chat_template_kwargs: dict[str, Any] = {}
     continue_final_message: bool = False
-    n: Annotated[int, Meta(ge=1, le=MAX_CHOICES)] = 1
-    logprobs: bool = False
-    top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
-    stream: bool = False
-    stream_options: _StreamOptions = msgspec.field(default_factory=_StreamOptions)
-    usage: _UsageOptions = msgspec.field(default_factory=_UsageOptions)
+    sampling: Sampling = msgspec.field(default_factory=Sampling)
     engine_fields: dict[str, Any] = {}
     """Those of the engine's own, which are passed on as they are."""
 
     @property
     def limit(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
-
-    @property
-    def wants_usage(self) -> bool:
-        return bool(self.stream_options.include_usage or self.usage.include)
 
     @property
     def prefills(self) -> bool:
@@ -128,10 +134,9 @@ class Conversation(Sampling, kw_only=True):
     @property
     def samplings(self) -> list[Sampling]:
         """One for each choice. With one seed for all, they would all be the same."""
-        first = msgspec.convert(self, Sampling, from_attributes=True)
-        first.top_p = first.top_p or 1e-6  # OpenAI takes 0, and the engines do not.
-        seeds = [None if self.seed is None else self.seed ^ index for index in range(self.n)]
-        return [msgspec.structs.replace(first, seed=seed) for seed in seeds]
+        seed, top_p = self.sampling.seed, self.sampling.top_p or 1e-6  # Only OpenAI takes 0.
+        seeds = [None if seed is None else seed ^ index for index in range(self.n)]
+        return [msgspec.structs.replace(self.sampling, seed=seed, top_p=top_p) for seed in seeds]
 
 
 class _Declaration(Struct):
@@ -164,7 +169,8 @@ def read_conversation(
     fields = given(chat)
     if fields.get("continue_final_message"):
         fields.pop("add_generation_prompt", None)
-    known = {*Conversation.__struct_fields__, *_WITHOUT_EFFECT, *own_fields} - {"engine_fields"}
+    known = {*Conversation.__struct_fields__} - {"sampling", "engine_fields"}
+    known |= {*Sampling.__struct_fields__, *_WITHOUT_EFFECT, *own_fields}
     for name, value in fields.items():
         if name in _ONLY_VALUE:
             if value != _ONLY_VALUE[name]:
@@ -172,7 +178,8 @@ def read_conversation(
                 raise unsupported(f"{name} is not supported, other than as {only}", name)
         elif name not in known:
             raise unsupported(f"{name} is not supported", name)
-    conversation: Conversation = convert(defaults | fields, Conversation)
+    conversation: Conversation = convert(fields, Conversation)
+    conversation.sampling = convert(defaults | fields, Sampling)
     conversation.engine_fields = {name: fields[name] for name in fields if name in own_fields}
     if (format := conversation.response_format) is not None:
         shape = convert(format, _Text | _Json | _JsonSchema, "response_format")
@@ -181,11 +188,11 @@ def read_conversation(
     last = conversation.messages[-1]
     if conversation.prefills and (last.role != "assistant" or last.tool_calls):
         raise invalid("only an assistant's message without calls can be continued", "messages")
-    _check_tools(conversation.tools)
+    check_tools(conversation.tools)
     return conversation
 
 
-def _check_tools(tools: list[dict[str, Any]]) -> None:
+def check_tools(tools: list[dict[str, Any]]) -> None:
     for tool in tools:
         if (kind := tool.get("type", "function")) != "function":
             raise unsupported(f"tools of type {kind!r} are not supported, only functions", "tools")

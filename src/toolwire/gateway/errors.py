@@ -1,6 +1,6 @@
 """The one exception that a client gets to see."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 
@@ -13,19 +13,21 @@ class ApiError(Exception):
     message: str
     param: str | None = None
     retry_after: str | None = None
+    engines_code: str | None = None
+    """What a chat endpoint calls this fault. Unlike `code`, it is not for the log or a label."""
 
     def __str__(self) -> str:
         return self.message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ApiError, (self.status, self.code, self.message, self.param, self.retry_after)
+        return ApiError, astuple(self)
 
     def body(self) -> dict[str, Any]:
         kind = "invalid_request_error" if self.status < 500 else "server_error"
         if self.status == 429:
             kind = "rate_limit_error"
-        error = {"message": self.message, "type": kind, "param": self.param, "code": self.code}
-        return {"error": error}
+        code = self.engines_code or self.code
+        return {"error": {"message": self.message, "type": kind, "param": self.param, "code": code}}
 
 
 def invalid(message: str, param: str | None = None) -> ApiError:

@@ -10,14 +10,16 @@ from aiohttp import web
 
 from toolwire.capture import Capture, NoteLog
 from toolwire.gateway.apis.base import Api, Encoder, new_id
-from toolwire.gateway.backends.base import Backend
-from toolwire.gateway.candidate import Candidate
+from toolwire.gateway.backends.base import Backend, Outcome
+from toolwire.gateway.candidate import Candidate, WithoutPrefill
 from toolwire.gateway.guards import as_api_error, error_response
+from toolwire.gateway.mending import Dialects, Mender
 from toolwire.gateway.metrics import Metrics
 from toolwire.gateway.outlet import Outlet
 from toolwire.gateway.plan import Plan
 from toolwire.gateway.settings import Settings
 from toolwire.syntax import Format
+from toolwire.wire import Reply
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ class Shared:
 
     settings: Settings
     format: Format
+    dialects: Dialects | None
+    """What to look for in a chat endpoint's text."""
     backend: Backend
     metrics: Metrics
     capture: Capture | None
@@ -49,15 +53,11 @@ class Exchange:
         self._outlet: Outlet | None = None
 
     async def answer(self, plan: Plan) -> web.StreamResponse:
-        settings, format, capture = self._shared.settings, self._shared.format, self._shared.capture
         if plan.unenforced:
             self._headers["X-Toolwire-Unenforced"] = str(plan.unenforced)
-        hold = settings.hold if plan.stream and self._api.streams_calls else None
-        candidates = [
-            Candidate(index, plan, format, hold, NoteLog(log, self._id), capture is not None)
-            for index in range(len(plan.payloads))
-        ]
-        self._encoder = encoder = self._api.encoder(self._id, settings.names[0], plan, candidates)
+        candidates = [self._candidate(index, plan) for index in range(len(plan.payloads))]
+        model = self._shared.settings.names[0]
+        self._encoder = encoder = self._api.encoder(self._id, model, plan, candidates)
         try:
             # In a task of its own, a token does not resume each of this one's callers.
             async with asyncio.TaskGroup() as tasks:
@@ -101,6 +101,24 @@ class Exchange:
                 if capture := self._shared.capture:
                     capture.add_reply(self._id, reply)
         log.info("%s ended with %s after %.3f s", self._id, self._outcome, seconds)
+
+    def _candidate(self, index: int, plan: Plan) -> Candidate:
+        shared, outcome, mender = self._shared, Outcome(), None
+        if shared.dialects is not None:
+            waits = shared.settings.reasoning_open or not plan.stream
+            mender = Mender(shared.dialects, plan.terms, outcome.parts, waits)
+        reply = Reply(
+            shared.format,
+            plan.terms,
+            hold=shared.settings.hold if plan.stream and self._api.streams_calls else None,
+            on_note=NoteLog(log, self._id),
+            keep_text=shared.capture is not None,
+            rewrite=WithoutPrefill(plan, shared.format) if plan.prefill else None,
+            parser=mender,
+        )
+        if plan.prefill:
+            reply.feed(plan.prefill)
+        return Candidate(index, reply, outcome, mender)
 
     async def _relay(self, candidate: Candidate, payload: bytes) -> None:
         """Writing waits for a slow client, and meanwhile nothing is read from the engine."""

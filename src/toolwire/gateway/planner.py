@@ -6,9 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from toolwire.formats import resolve
 from toolwire.gateway.apis import APIS
-from toolwire.gateway.backends import BACKENDS
+from toolwire.gateway.backends import RAW_BACKENDS
 from toolwire.gateway.backends.base import Engine, Generation
 from toolwire.gateway.conversation import Conversation, Sampling, read_conversation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
@@ -40,9 +39,9 @@ class Planner:
     def __init__(self, settings: Settings) -> None:
         model = Model(settings.model, chat_template=settings.chat_template)
         self._settings = settings
-        self._format = resolve(settings.format)
+        self._format = settings.formats[0]
         self._prompter = Prompter(model, self._format)
-        self._backend = BACKENDS[settings.backend]
+        self._backend = RAW_BACKENDS[settings.backend]
         self._defaults = _sampling_defaults(model)
         added = model.added_tokens
         self._end_ids = end_of_turn_ids(
@@ -115,7 +114,7 @@ class Planner:
     def _read(self, chat: dict[str, Any]) -> Conversation:
         conversation = read_conversation(chat, self._defaults, self._backend.own_fields)
         check_size(conversation.tools)
-        if max(conversation.logit_bias or (), default=0) >= self._prompter.vocabulary.size:
+        if max(conversation.sampling.logit_bias or (), default=0) >= self._prompter.vocabulary.size:
             raise invalid("logit_bias names a token that the model does not have", "logit_bias")
         return conversation
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from toolwire.gateway.backends.base import Engine
 from toolwire.gateway.errors import ApiError, invalid
+from toolwire.gateway.forwarder import Forwarder
 from toolwire.gateway.plan import Plan
 from toolwire.gateway.planner import Planner
 from toolwire.gateway.processes import end_with_parent
@@ -42,7 +43,7 @@ class PlannerPool:
     async def start(self) -> None:
         """Load the model's files in every process, and raise what is wrong with them."""
         for result in await asyncio.gather(
-            *(self.decode([]) for _ in range(_PROCESSES)), return_exceptions=True
+            *(self._run(None) for _ in range(_PROCESSES)), return_exceptions=True
         ):
             if isinstance(result, BaseException):
                 raise result
@@ -69,7 +70,7 @@ class PlannerPool:
     def _turn_of(self, body: bytes) -> contextlib.AbstractAsyncContextManager[None]:
         return self._large if len(body) > _LARGE_BYTES else contextlib.nullcontext()
 
-    async def _run(self, method: str, *arguments: Any) -> Any:
+    async def _run(self, method: str | None, *arguments: Any) -> Any:
         # A process that died while idle is only found out by using it, so each gets its chance.
         for _ in range(_PROCESSES + 1):
             process = await self._idle.get()
@@ -95,13 +96,14 @@ class PlannerPool:
         return ProcessPoolExecutor(1, spawn, _set_up_process, (self._settings,))
 
 
-_planner: Callable[[], Planner]
+_planner: Callable[[], Planner | Forwarder]
 
 
 def _set_up_process(settings: Settings) -> None:
     # Loaded by the first call, since an error raised here would not reach the gateway.
     global _planner
-    _planner = functools.cache(lambda: Planner(settings))
+    kind = Forwarder if settings.backend == "chat" else Planner
+    _planner = functools.cache(lambda: kind(settings))
     # A signal to the whole process group must leave the gateway able to finish its requests.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -109,11 +111,11 @@ def _set_up_process(settings: Settings) -> None:
     end_with_parent()
 
 
-def _call(method: str, *arguments: Any) -> Any:
+def _call(method: str | None, *arguments: Any) -> Any:
     planner = _planner()
     faulthandler.dump_traceback_later(_DEADLINE_SECONDS, exit=True)
     try:
-        return getattr(planner, method)(*arguments)
+        return method and getattr(planner, method)(*arguments)
     except RecursionError:
         raise invalid("the request is nested too deeply") from None
     finally:

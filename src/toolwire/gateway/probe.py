@@ -2,21 +2,21 @@
 
 from contextlib import aclosing
 
-from toolwire.gateway.backends.base import Backend, Outcome
+from toolwire.gateway.backends.base import Outcome, RawBackend
 from toolwire.gateway.planner import ForcedWord
 from toolwire.gateway.pool import PlannerPool
 
 _TEXT = "Pack my box with five dozen liquor jugs, then count to 3."
 
 
-async def check_vocabulary(backend: Backend, planners: PlannerPool) -> None:
+async def check_vocabulary(backend: RawBackend, planners: PlannerPool) -> None:
     """Another model's token ids are valid input, and give nonsense."""
     ids = await backend.tokenize(_TEXT)
     if ids is not None and (await planners.decode(ids)).strip() != _TEXT:
         raise ValueError("the engine's tokenizer is not that of --model: is it the same model?")
 
 
-async def check_constraints(backend: Backend, planners: PlannerPool) -> None:
+async def check_constraints(backend: RawBackend, planners: PlannerPool) -> None:
     for payload in await planners.probes(_TEXT, await backend.describe()):
         async with aclosing(backend.generate(payload, Outcome())) as texts:
             answer = "".join([text async for text in texts])

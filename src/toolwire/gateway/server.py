@@ -15,12 +15,12 @@ from multiprocessing.connection import wait
 from aiohttp import web
 
 from toolwire.capture import Capture
-from toolwire.formats import resolve
 from toolwire.gateway.app import Gateway
 from toolwire.gateway.backends import BACKENDS
-from toolwire.gateway.backends.base import Backend
+from toolwire.gateway.backends.base import RawBackend
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.exchange import Shared
+from toolwire.gateway.mending import Dialects
 from toolwire.gateway.metrics import SHARED_FOLDER_VARIABLE, Metrics
 from toolwire.gateway.pool import PlannerPool
 from toolwire.gateway.probe import check_constraints, check_vocabulary
@@ -69,8 +69,11 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         backend = await stack.enter_async_context(
             contextlib.aclosing(BACKENDS[settings.backend](settings))
         )
-        await _check(settings, backend, planners)
-        shared = Shared(settings, resolve(settings.format), backend, Metrics(), capture)
+        if isinstance(backend, RawBackend):
+            await _check(settings, backend, planners)
+        formats = settings.formats
+        dialects = None if isinstance(backend, RawBackend) else Dialects(formats)
+        shared = Shared(settings, formats[0], dialects, backend, Metrics(), capture)
         runner = web.AppRunner(
             Gateway(shared, planners).application(),
             access_log=None,
@@ -83,12 +86,13 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         stopping = _on_signal()
         site = web.SockSite(runner, listener, backlog=2048)
         await site.start()
-        log.info("serving %s (format %s) at %s/v1", settings.names[0], shared.format, site.name)
+        format = "any" if len(formats) > 1 else formats[0]
+        log.info("serving %s (format %s) at %s/v1", settings.names[0], format, site.name)
         await stopping.wait()
         log.info("stopping once the open requests have finished")
 
 
-async def _check(settings: Settings, backend: Backend, planners: PlannerPool) -> None:
+async def _check(settings: Settings, backend: RawBackend, planners: PlannerPool) -> None:
     try:
         await backend.describe()
         await check_vocabulary(backend, planners)

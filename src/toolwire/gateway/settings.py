@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from toolwire.formats import known_formats, resolve
 from toolwire.gateway.errors import ApiError
 from toolwire.syntax import Format
 from toolwire.wire import DEFAULT_HOLD
@@ -17,13 +18,15 @@ MAX_CHOICES = 32
 @dataclass(frozen=True)
 class Settings:
     model: str
-    format: str | Format
+    format: str | Format | None
+    """None, for a chat endpoint, stands for any."""
     backend: str = "embedded"
     url: str = ""
     chat_template: str | None = None
     served_names: tuple[str, ...] = ()
     capture: str | None = None
     hold: int | None = DEFAULT_HOLD
+    reasoning_open: bool = False
     constrain: bool = True
     timeout: float = 300
     api_key: str | None = field(default=None, repr=False)
@@ -33,6 +36,13 @@ class Settings:
     def names(self) -> tuple[str, ...]:
         """What clients call the model. Replies have the first."""
         return self.served_names or (self.model,)
+
+    @property
+    def formats(self) -> list[Format]:
+        """Those that the model may write, the likeliest first."""
+        if self.format is not None:
+            return [resolve(self.format)]
+        return sorted(known_formats(), key=lambda format: format.name != "hermes")
 
     def check_model(self, name: object, engines_name: str) -> None:
         if name not in (None, *self.names, self.model, engines_name):

@@ -1,9 +1,9 @@
 """One reply: the model's raw text in, the pieces to send out."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, Protocol
 
-from toolwire.events import Event, Note
+from toolwire.events import Event, Finish, Note
 from toolwire.formats import resolve
 from toolwire.message import Message
 from toolwire.parsing import Parser
@@ -15,6 +15,13 @@ from toolwire.wire.terms import Terms
 
 Ending = Literal["stop", "length", "stop_string"]
 """The model ended its turn, ran into a limit, or was cut by the engine at a stop string."""
+
+
+class Reader(Protocol):
+    """What a reply asks of its parser."""
+
+    def feed(self, chunk: str, /) -> Sequence[Event]: ...
+    def finish(self, reason: Finish, /) -> Sequence[Event]: ...
 
 
 class Reply:
@@ -48,6 +55,7 @@ class Reply:
         keep_text: bool = False,
         abortable: bool = True,
         rewrite: Callable[[Sequence[Event]], Sequence[Event]] | None = None,
+        parser: Reader | None = None,
     ) -> None:
         self.format = format = resolve(format)
         self.terms = terms
@@ -60,7 +68,7 @@ class Reply:
             if on_note is not None:
                 on_note(note)
 
-        self._parser = Parser(
+        self._parser: Reader = parser or Parser(
             format,
             terms.tools,
             reasoning_open=terms.opens_in_reasoning(format),

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import jsonschema
+import openai
 import pytest
 import transformers
 
@@ -31,6 +32,15 @@ def gateway(request, granite_gguf):
             url = stack.enter_context(llama_server("-m", granite_gguf))
             flags = ["--model", DEFAULT_MODEL, "--backend", "llamacpp", "--url", url]
         yield stack.enter_context(serve(*flags, env={"OMP_NUM_THREADS": "1"}))
+
+
+@pytest.fixture(scope="module")
+def leaking_llama(granite_gguf):
+    with (
+        llama_server("-m", granite_gguf, "--skip-chat-parsing") as url,
+        serve("--backend", "chat", "--url", url, "--model", "granite") as gateway,
+    ):
+        yield url, gateway
 
 
 def test_a_two_turn_exchange(gateway):
@@ -123,6 +133,27 @@ def test_llama_cpp_as_a_router_and_its_penalties(granite_gguf, tmp_path):
         assert answer() == answer(frequency_penalty=2)
         assert answer() != answer(frequency_penalty=2, repeat_last_n=1000)
         assert answer(repetition_penalty=2) != answer(repetition_penalty=2, repeat_last_n=64)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_in_front_of_a_chat_endpoint_that_leaks(leaking_llama, stream):
+    url, gateway = leaking_llama
+    messages = [{"role": "user", "content": "What is the weather in Oslo?"}]
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key="unused")
+    fields = {"tools": TOOLS, "temperature": 0}
+    [bare] = client.chat.completions.create(model="granite", messages=messages, **fields).choices
+    assert (bare.message.tool_calls, bare.message.content[:11]) == (None, "<tool_call>")
+
+    message, reason, _ = gateway.ask(messages, stream, **fields)
+    assert (calls_of(message), reason) == ([("get_weather", {"city": "Oslo"})], "tool_calls")
+    assert not message.get("content")
+
+    tools = [{"name": "get_weather", "input_schema": CITY}]
+    fields = {"tools": tools, "extra_body": {"temperature": 0}}
+    [use] = gateway.message(messages, stream, **fields).content
+    result = {"type": "tool_result", "tool_use_id": use.id, "content": "23 C, fog"}
+    messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    assert "23" in gateway.message(messages, stream, **fields).content[0].text
 
 
 def test_the_prompt_has_the_ids_that_transformers_gives():

@@ -22,7 +22,10 @@ class Completion(Encoder):
         self._head = {"id": id, "created": int(time.time()), "model": model}
         self._pieces: list[list[Piece]] = [[] for _ in candidates]
         self._frames = [
-            self._chunk(candidate, "DELTA").rpartition(b'"DELTA"') for candidate in candidates
+            self._event(
+                choices=[{"index": c.index, "delta": "DELTA", "finish_reason": None}]
+            ).rpartition(b'"DELTA"')
+            for c in candidates
         ]
 
     def start(self) -> bytes:
@@ -33,7 +36,8 @@ class Completion(Encoder):
         if not self.plan.stream:
             self._pieces[candidate.index] += pieces
             return b""
-        if candidate.outcome.logprobs:
+        outcome = candidate.outcome
+        if outcome.logprobs or outcome.extras.message or (candidate.mender and len(pieces) > 1):
             return self._chunk(candidate, to_delta(pieces))
         # The same as that, with no dicts built for an ordinary token.
         piece = pieces[0] if len(pieces) == 1 else None
@@ -54,7 +58,7 @@ class Completion(Encoder):
     def end(self, candidate: Candidate) -> bytes:
         if not self.plan.stream:
             return b""
-        return self._chunk(candidate, {}, candidate.reply.finish_reason)
+        return self._chunk(candidate, {}, _reason(candidate))
 
     def close(self) -> bytes:
         usage = self._event(choices=[], usage=self._usage()) if self.plan.include_usage else b""
@@ -64,14 +68,15 @@ class Completion(Encoder):
         choices = [
             {
                 "index": candidate.index,
-                "message": gather(pieces).to_openai() | {"refusal": None},
+                "message": _with_extras(gather(pieces).to_openai() | {"refusal": None}, candidate),
                 "logprobs": self._logprobs(candidate),
-                "finish_reason": candidate.reply.finish_reason,
+                "finish_reason": _reason(candidate),
+                **candidate.outcome.extras.choice,
             }
             for candidate, pieces in zip(self.candidates, self._pieces, strict=True)
         ]
         body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
-        return encode(self._head | body)
+        return encode(self._extras | self._head | body)
 
     def sign_of_life(self) -> bytes:
         return b": waiting\n\n"
@@ -80,18 +85,28 @@ class Completion(Encoder):
         # With no finish reason and no [DONE], even a client that skips this sees a broken reply.
         return b"data: %b\n\n" % encode(error.body())
 
-    def _chunk(self, candidate: Candidate, delta: Any, reason: str | None = None) -> bytes:
+    @property
+    def _extras(self) -> dict[str, Any]:
+        extras = self.candidates[0].outcome.extras.response
+        return {name: value for name, value in extras.items() if name != "usage"}
+
+    def _chunk(
+        self, candidate: Candidate, delta: dict[str, Any], reason: str | None = None
+    ) -> bytes:
+        delta = _with_extras(delta, candidate)
         choice = {"index": candidate.index, "delta": delta, "finish_reason": reason}
         if candidate.outcome.logprobs:
             choice["logprobs"] = self._logprobs(candidate)
-        return self._event(choices=[choice])
+        if reason is None:
+            return self._event(choices=[choice])
+        return self._event(choices=[choice | candidate.outcome.extras.choice], **self._extras)
 
     def _logprobs(self, candidate: Candidate) -> dict[str, Any] | None:
         if self.plan.top_logprobs is None:
             return None
         return {"content": candidate.outcome.take_logprobs(self.plan.top_logprobs), "refusal": None}
 
-    def _event(self, **fields: Any) -> bytes:
+    def _event(self, /, **fields: Any) -> bytes:
         return b"data: %b\n\n" % encode({**self._head, "object": "chat.completion.chunk", **fields})
 
     def _usage(self) -> dict[str, Any]:
@@ -103,7 +118,23 @@ class Completion(Encoder):
         }
         if cached is not None:
             usage["prompt_tokens_details"] = {"cached_tokens": cached}
-        return usage
+        own = self.candidates[0].outcome.extras.response.get("usage")
+        return usage | own if own and len(self.candidates) == 1 else usage
+
+
+def _reason(candidate: Candidate) -> str:
+    return "content_filter" if candidate.outcome.filtered else candidate.reply.finish_reason
+
+
+def _with_extras(message: dict[str, Any], candidate: Candidate) -> dict[str, Any]:
+    """A message or a delta, with what a chat endpoint sent beside it since the last one."""
+    if candidate.mender is None:
+        return message
+    for call in message.get("tool_calls", ()):
+        call |= candidate.mender.call_extras.get(call.get("id"), {})
+    extras = candidate.outcome.extras
+    message, extras.message = message | extras.message, {}
+    return message
 
 
 CHAT = Api("/v1/chat/completions", "chatcmpl-", Decoded, Completion, ApiError.body)

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from toolwire.events import Finish
+from toolwire.events import Finish, Reasoning
 from toolwire.gateway.conversation import Sampling
+from toolwire.gateway.mending import Fragment
 from toolwire.gateway.settings import Settings
 from toolwire.models import AddedToken, Model
 
@@ -49,6 +50,14 @@ class Logprob(Struct, gc=False):
         return {"token": self.token, "logprob": logprob, "bytes": data}
 
 
+class Extras(Struct):
+    """The members of a chat endpoint's answer that the gateway only passes on."""
+
+    response: dict[str, Any] = {}
+    choice: dict[str, Any] = {}
+    message: dict[str, Any] = {}
+
+
 class Outcome(Struct):
     """Filled in as a generation runs."""
 
@@ -56,6 +65,12 @@ class Outcome(Struct):
     tokens: int = 0
     cached_tokens: int | None = None
     logprobs: list[Logprob] = []
+    # Only a chat endpoint fills in the rest.
+    prompt_tokens: int | None = None
+    filtered: bool = False
+    parts: list[Reasoning | Fragment] = []
+    """What its own parser has read, and the gateway has not yet."""
+    extras: Extras = field(default_factory=Extras)
 
     def take_logprobs(self, top: int) -> list[dict[str, Any]]:
         """Those not yet taken, in OpenAI's shape."""
@@ -69,12 +84,27 @@ class Outcome(Struct):
 class Backend(ABC):
     """Every failure of the engine is raised as an `ApiError`."""
 
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    async def describe(self) -> Engine:
+        """Cheap after the first success."""
+
+    @abstractmethod
+    def generate(self, payload: bytes, outcome: Outcome) -> AsyncGenerator[str, None]:
+        """Yield text, and end only with `outcome.finish` set. Closing this is an abort."""
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+
+class RawBackend(Backend):
+    """One that takes token ids and a grammar, and gives the model's own text."""
+
     constraint_advice = ""
     own_fields: frozenset[str] = frozenset()
     """The fields of the engine's own API that a client may set."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
 
     @classmethod
     @abstractmethod
@@ -86,14 +116,6 @@ class Backend(ABC):
     def encode(cls, generation: Generation) -> Any:
         """The JSON payload for `generate`."""
 
-    @abstractmethod
-    async def describe(self) -> Engine:
-        """Cheap after the first success."""
-
-    @abstractmethod
-    def generate(self, payload: bytes, outcome: Outcome) -> AsyncGenerator[str, None]:
-        """Yield text, and end only with `outcome.finish` set. Closing this is an abort."""
-
     async def tokenize(self, text: str) -> list[int] | None:
         """The engine's own ids for a text, if it will tell."""
         return None
@@ -103,6 +125,3 @@ class Backend(ABC):
         config = await asyncio.to_thread(lambda: Model(self.settings.model).config)
         text_config = config.get("text_config") or config
         return int(text_config.get("max_position_embeddings") or config.get("n_positions") or 8192)
-
-    @abstractmethod
-    async def aclose(self) -> None: ...

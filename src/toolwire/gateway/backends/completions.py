@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from toolwire.events import Finish
-from toolwire.gateway.backends.base import Engine, Generation, Grammar, Logprob, Outcome
+from toolwire.gateway.backends.base import Engine, Generation, Grammar, Logprob, Outcome, RawBackend
 from toolwire.gateway.backends.remote import RemoteBackend
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.reading import convert
@@ -65,7 +65,7 @@ class _Cards(Struct):
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
-class _Completions(RemoteBackend):
+class _Completions(RemoteBackend, RawBackend):
     path = "/v1/completions"
 
     @classmethod

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from toolwire.gateway.backends.base import Backend, Engine, Generation, Grammar, Outcome
+from toolwire.gateway.backends.base import Engine, Generation, Grammar, Outcome, RawBackend
 from toolwire.gateway.settings import Settings
 from toolwire.models import AddedToken
 
@@ -15,7 +15,7 @@ from toolwire.models import AddedToken
 _RUNNING = 4
 
 
-class Embedded(Backend):
+class Embedded(RawBackend):
     """Generations take steps in turn on one thread, and one that nobody reads takes none."""
 
     def __init__(self, settings: Settings) -> None:

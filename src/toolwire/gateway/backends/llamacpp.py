@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct
 
-from toolwire.gateway.backends.base import Engine, Generation, Grammar, Logprob, Outcome
+from toolwire.gateway.backends.base import Engine, Generation, Grammar, Logprob, Outcome, RawBackend
 from toolwire.gateway.backends.remote import RemoteBackend
 from toolwire.gateway.errors import ApiError
 from toolwire.models import AddedToken
@@ -47,7 +47,7 @@ class _Cards(Struct):
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
-class LlamaCpp(RemoteBackend):
+class LlamaCpp(RemoteBackend, RawBackend):
     path = "/completion"
     reuses_connections = False  # The server can drop one that has carried a stream.
     own_fields = frozenset(

@@ -56,7 +56,7 @@ class RemoteBackend(Backend):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._url = settings.url.rstrip("/").removesuffix("/v1")
+        self._url = self.address(settings.url)
         self._engine: Engine | None = None
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if settings.engine_api_key:
@@ -71,6 +71,10 @@ class RemoteBackend(Backend):
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
         )
+
+    def address(self, url: str) -> str:
+        """What each path is appended to."""
+        return url.rstrip("/").removesuffix("/v1")
 
     @abstractmethod
     async def discover(self) -> Engine: ...

@@ -75,8 +75,9 @@ class MessageEncoder(Encoder):
         return events
 
     def end(self, candidate: Candidate) -> bytes:
+        refusal = self.feed(candidate.refusal(), candidate)
         empty = b"" if self._blocks or self._open else self._begin_prose(Content)
-        return empty + self._end_prose()
+        return refusal + empty + self._end_prose()
 
     def close(self) -> bytes:
         ending = named_event("message_delta", {"delta": self._ending(), "usage": self._usage()})
@@ -138,6 +139,8 @@ class MessageEncoder(Encoder):
     def _ending(self) -> dict[str, Any]:
         reply = self.candidates[0].reply
         reason = {"length": "max_tokens", "tool_calls": "tool_use"}.get(reply.finish_reason)
+        if self.candidates[0].outcome.filtered:
+            reason = "refusal"
         if reason is None and reply.stop_string:
             return {"stop_reason": "stop_sequence", "stop_sequence": reply.stop_string}
         return {"stop_reason": reason or "end_turn", "stop_sequence": None}

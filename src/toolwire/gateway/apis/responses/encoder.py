@@ -216,9 +216,10 @@ class ResponseEncoder(Encoder):
         return events
 
     def end(self, candidate: Candidate) -> bytes:
+        refusal = self.feed(candidate.refusal(), candidate)
         whole = candidate.reply.finish_reason != "length"
         empty = self._begin_prose(Content) if whole and not self._items_begun else b""
-        return empty + self._end_item("completed" if whole else "incomplete")
+        return refusal + empty + self._end_item("completed" if whole else "incomplete")
 
     def close(self) -> bytes:
         status, members = self._ending()
@@ -300,7 +301,10 @@ class ResponseEncoder(Encoder):
         }
         members: dict[str, Any] = {"output": self._output, "usage": usage}
         if self.candidates[0].reply.finish_reason == "length":
-            return "incomplete", members | {"incomplete_details": {"reason": "max_output_tokens"}}
+            reason = (
+                "content_filter" if self.candidates[0].outcome.filtered else "max_output_tokens"
+            )
+            return "incomplete", members | {"incomplete_details": {"reason": reason}}
         return "completed", members | {"completed_at": int(time.time())}
 
     def _response(self, status: str, **members: Any) -> bytes:
