@@ -1,6 +1,7 @@
 """Models and settings for which an engine has code of its own."""
 
 import json
+from importlib import resources
 
 import anthropic
 import openai
@@ -61,6 +62,20 @@ def test_mistrals_own_tokenizer(mistral, call, stream):
     script = mistral.server.script("Bye.")
     options = {"thinking": None, "tools": [WEATHER], "history": history}
     assert mistral.ask(script, stream=stream, **options) == Answer(content="Bye.")
+
+
+def test_sglang_refuses_mistrals_sentencepiece_mode(tmp_path):
+    """It would send every reply as raw pieces, with no call in it."""
+    model = mistral_model(tmp_path, version=3)
+    (model / "tekken.json").unlink()
+    source = resources.files("mistral_common") / "data/mistral_instruct_tokenizer_240323.model.v3"
+    (model / "tokenizer.model.v3").write_bytes(source.read_bytes())
+    flags = [*parser_flags("sglang", "toolwire"), "--tokenizer-mode", "mistral"]
+    with (
+        pytest.raises(StartupError, match="leave out --tokenizer-mode mistral"),
+        serve("sglang", model, *flags),
+    ):
+        pass
 
 
 def check_runs_free(client):

@@ -52,8 +52,8 @@ class _Scheduler:
             config.think_end_ids = detector.get_think_end_token_ids(self.tokenizer) or None
         self.dp_tp_group = SimpleNamespace(world_size=1, first_rank=0, is_first_rank=True)
         self.dp_tp_cpu_group = self.pp_group = None
-        with get_parallel().override(pp_rank=0):
-            self.grammars = GrammarManager(self)
+        get_parallel().override_permanently(pp_rank=0, tp_rank=0)
+        self.grammars = GrammarManager(self)
         context = zmq.Context()
         self.inbox, self.outbox = context.socket(zmq.PULL), context.socket(zmq.PUSH)
         self.inbox.connect(port_args.scheduler_input_ipc_name)

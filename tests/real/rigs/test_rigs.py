@@ -67,6 +67,14 @@ def test_a_mask_sends_the_model_to_its_fallback(server):
     )
 
 
+def test_a_grammar_that_cannot_be_compiled_fails_only_its_request(server):
+    tag = {"type": "structural_tag", "format": {"type": "regex", "pattern": "("}}
+    script = server.script("One.")
+    with pytest.raises(openai.BadRequestError):
+        complete(server, script, extra_body={"response_format": tag})
+    assert complete(server, script).choices[0].text == "One."
+
+
 def test_a_disconnect_ends_the_script(server):
     script = server.script(" word" * 900, delay=0.02)
     with complete(server, script, stream=True) as stream:

@@ -34,6 +34,11 @@ class Server:
         if not self.deployment.is_open:
             self.deployment.open(_decoder(manager), metrics=manager.config_value("enable_metrics"))
         tokens = self.deployment.tokens
+        if "▁" in manager.tokenizer.decode(tokens.encode("a b"), skip_special_tokens=False):
+            raise ValueError(
+                "SGLang cannot decode Mistral's SentencePiece tokenizer with its markers kept: "
+                "leave out --tokenizer-mode mistral"
+            )
         self.end_of_turn_ids = tokens.end_of_turn_ids(manager.model_config.hf_eos_token_id)
         self.holds_reasoning = (
             manager.config_value("enable_strict_thinking")
