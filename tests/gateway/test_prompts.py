@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import sys
 
 import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
@@ -11,6 +12,8 @@ from toolwire.formats import resolve
 from toolwire.gateway.conversation import read_conversation
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.prompts import Prompter
+from toolwire.gateway.settings import Settings
+from toolwire.gateway.sources import open_prompter
 from toolwire.models import Model
 from toolwire.parsing import starts_in_reasoning
 
@@ -282,3 +285,12 @@ SYSTEMS = [
 def test_nothing_is_left_out_of_the_prompt(tmp_path, body, messages, expected):
     tiny.write_model(tmp_path, turns(body))
     assert text_of(tmp_path, messages) == expected
+
+
+@pytest.mark.parametrize(("format", "extra"), [("deepseek_v4", "deepseek"), ("mistral", "mistral")])
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, format, extra):
+    for module in ("deepseek_recipe", "mistral_common.tokens.tokenizers.mistral"):
+        monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / ("tekken.json" if extra == "mistral" else "tokenizer.json")).write_text("{}")
+    with pytest.raises(ValueError, match=rf"toolwire\[{extra}\]"):
+        open_prompter(Settings(str(tmp_path), format))

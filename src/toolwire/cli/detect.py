@@ -7,7 +7,7 @@ from toolwire.models import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a Hub id or a folder")
+    parser.add_argument("model", help="a Hub id, a folder or a GGUF file")
     parser.add_argument("--chat-template", metavar="FILE", help="in place of the model's own")
 
 

@@ -4,7 +4,6 @@ import argparse
 import os
 from urllib.parse import urlsplit
 
-import toolwire
 from toolwire.wire import DEFAULT_HOLD, parse_hold
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
@@ -18,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--model",
-        help="a Hub id or a folder, or a chat endpoint's name for the model "
+        help="a Hub id, a folder, a GGUF file, or a chat endpoint's name for the model "
         f"(default without an engine: {DEFAULT_MODEL})",
     )
     add(
@@ -70,10 +69,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     try:
+        from toolwire.gateway.errors import ApiError
         from toolwire.gateway.guards import is_loopback
         from toolwire.gateway.server import bind, serve
         from toolwire.gateway.settings import Settings
-        from toolwire.models import Model
+        from toolwire.gateway.sources import settled
     except ModuleNotFoundError as error:
         raise ValueError(
             f"{error.name} is missing: install the extra 'serve' (toolwire[serve]), "
@@ -87,14 +87,11 @@ def run(args: argparse.Namespace) -> int:
             f"anyone who can reach {args.host!r} could use the model: "
             "set TOOLWIRE_API_KEY, or pass --allow-unauthenticated"
         )
-    model, hold = args.model or DEFAULT_MODEL, parse_hold(args.hold)
+    model, hold = args.model or ("" if args.url else DEFAULT_MODEL), parse_hold(args.hold)
     with bind(args.host, args.port) as listener:
-        format = args.format
-        if not format and args.backend != "chat":
-            format = toolwire.detect(Model(model, chat_template=args.chat_template))
         settings = Settings(
             model=model,
-            format=format,
+            format=args.format,
             backend=args.backend,
             url=args.url or "",
             chat_template=args.chat_template,
@@ -107,7 +104,10 @@ def run(args: argparse.Namespace) -> int:
             api_key=api_key,
             engine_api_key=_key("TOOLWIRE_ENGINE_API_KEY"),
         )
-        return serve(settings, listener, args.workers)
+        try:
+            return serve(settled(settings), listener, args.workers)
+        except ApiError as error:
+            raise ValueError(f"the model cannot be read from the engine: {error}") from None
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -123,7 +123,9 @@ def _check(args: argparse.Namespace) -> None:
         if args.workers > 1:
             raise ValueError("--workers needs an engine: each worker would load the model again")
         return
-    if not (args.url and args.model):
+    if args.backend == "llamacpp" and not args.url:
+        raise ValueError("--backend llamacpp needs --url")
+    if args.backend != "llamacpp" and not (args.url and args.model):
         raise ValueError(f"--backend {args.backend} needs --url and --model")
     url = urlsplit(args.url)
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:

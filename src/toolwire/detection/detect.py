@@ -32,7 +32,7 @@ _CALL_WITH_NEWLINES: Calls = [(_NAME, {"first": "\nsome text\n", "second": "more
 
 
 def detect(model: Any) -> Format:
-    """The format of a Hub id, a folder or a tokenizer. None of the model's code is run.
+    """The format of a Hub id, a folder, a GGUF file or a tokenizer. No model's code is run.
 
     Its `reasoning_open` is what this model's template does by default. Raises ValueError, with
     the candidates, if the model's files do not settle the format.

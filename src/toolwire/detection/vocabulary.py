@@ -8,6 +8,7 @@ from toolwire.models import Model
 _TEKKEN_DEFAULTS = ["[INST]", "[/INST]", "[TOOL_CALLS]"]
 """Some of the control tokens that a tekken.json has when it lists none."""
 _VERSIONED_SENTENCEPIECE = ("tokenizer.model.v7", "tokenizer.model.v3", "tokenizer.model.v2")
+MISTRAL_FILES = ("tekken.json", *_VERSIONED_SENTENCEPIECE)
 
 
 def markup_tokens(model: Model) -> list[str]:

@@ -15,7 +15,7 @@ from toolwire.detection import turns
 from toolwire.gateway.conversation import Function, Message, ToolCall
 from toolwire.gateway.errors import invalid, unsupported
 from toolwire.gateway.reading import load
-from toolwire.models import ChatTemplate, TemplateError
+from toolwire.models import ChatTemplate, Template, TemplateError
 from toolwire.rendering import render
 from toolwire.syntax import Format
 
@@ -44,6 +44,8 @@ class History:
     """How the template takes a call. None if it writes none."""
     developer_role: bool = False
     bare_tools: bool = True
+    exact_tools: bool = False
+    """A tool has a name, a description and parameters, in that order, and nothing else."""
     several_calls: bool = True
     content_apart: bool = False
     """Text beside calls is written only if it is a turn of its own."""
@@ -88,7 +90,7 @@ class History:
 
     def sample(
         self,
-        template: ChatTemplate,
+        template: Template,
         messages: Sequence[Message] = (_QUESTION, _CALL, _RESULT),
         tool: dict[str, Any] = _TOOLS[0],
     ) -> str:
@@ -99,6 +101,8 @@ class History:
             return ""
 
     def tools(self, tools: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
+        if self.exact_tools:
+            return [_exact(tool["function"]) for tool in tools] or None
         if self.bare_tools:
             return tools or None
         return [tool | {"function": _in_full(tool["function"])} for tool in tools] or None
@@ -261,6 +265,11 @@ def _arguments(given: Any) -> dict[str, Any]:
         except (msgspec.DecodeError, RecursionError):
             return {}
     return given if isinstance(given, dict) else {}
+
+
+def _exact(function: dict[str, Any]) -> dict[str, Any]:
+    empty: dict[str, Any] = {"name": "", "description": "", "parameters": {}}
+    return {"type": "function", "function": {k: function.get(k) or v for k, v in empty.items()}}
 
 
 def _in_full(function: dict[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from toolwire.gateway.backends.base import Engine, Generation
 from toolwire.gateway.conversation import Conversation, Sampling, read_conversation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
 from toolwire.gateway.plan import Plan, check_size, terms_of
-from toolwire.gateway.prompts import Prompt, Prompter
+from toolwire.gateway.prompts import Prompt
 from toolwire.gateway.reading import read_fields
 from toolwire.gateway.settings import Settings
+from toolwire.gateway.sources import open_prompter
 from toolwire.grammar import constrain
 from toolwire.models import Model, end_of_turn_ids
 from toolwire.wire import Terms
@@ -37,10 +38,10 @@ class ForcedWord:
 
 class Planner:
     def __init__(self, settings: Settings) -> None:
-        model = Model(settings.model, chat_template=settings.chat_template)
         self._settings = settings
         self._format = settings.formats[0]
-        self._prompter = Prompter(model, self._format)
+        self._prompter = open_prompter(settings)
+        model = self._prompter.model
         self._backend = RAW_BACKENDS[settings.backend]
         self._defaults = _sampling_defaults(model)
         added = model.added_tokens

@@ -1,14 +1,15 @@
 """From a request's messages and tools to the token ids of its prompt."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from toolwire.gateway.conversation import Conversation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
 from toolwire.gateway.history import History, Turn
 from toolwire.gateway.quoting import Quoter, unquote
-from toolwire.gateway.vocabulary import load_vocabulary
+from toolwire.gateway.vocabulary import Vocabulary, load_vocabulary
 from toolwire.message import Message
-from toolwire.models import Model, TemplateError
+from toolwire.models import Model, Template, TemplateError
 from toolwire.parsing import boundaries, starts_in_reasoning
 from toolwire.rendering import render
 from toolwire.syntax import Format
@@ -26,16 +27,26 @@ class Prompt(NamedTuple):
 
 
 class Prompter:
-    def __init__(self, model: Model, format: Format) -> None:
-        if model.template is None:
-            raise ValueError(f"{model.name} has no chat template: give one with --chat-template")
-        self._template = model.template
-        self._format = format
-        self._history = History.suited_to(self._template, format)
+    def __init__(
+        self,
+        model: Model,
+        format: Format,
+        vocabulary: Callable[[str], Vocabulary] | None = None,
+        own: tuple[Template, History] | None = None,
+    ) -> None:
+        """`vocabulary`, given the markup, and `own` take the place of the model's files."""
+        if own is None:
+            if model.template is None:
+                raise ValueError(
+                    f"{model.name} has no chat template: give one with --chat-template"
+                )
+            own = model.template, History.suited_to(model.template, format)
+        self.model, self._format = model, format
+        self._template, self._history = own
         # Some templates put a token together from pieces, so it shows only in what they render.
         sample = self._history.sample(self._template)
         markup = "\n".join([*self._template.sources, sample, *format.markers, *format.end_of_turn])
-        self.vocabulary = load_vocabulary(model, markup)
+        self.vocabulary = vocabulary(markup) if vocabulary else load_vocabulary(model, markup)
         edges = boundaries(format)
         self._quoter = Quoter(
             self.vocabulary.control_tokens, [*edges.reasoning_openers, *edges.reasoning_closers]

@@ -146,5 +146,5 @@ def _work(settings: Settings, listener: socket.socket) -> None:
     end_with_parent()
     try:
         serve(settings, listener)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ApiError) as error:
         sys.exit(f"toolwire: {error}")

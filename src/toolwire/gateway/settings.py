@@ -23,6 +23,8 @@ class Settings:
     backend: str = "embedded"
     url: str = ""
     chat_template: str | None = None
+    files_from_engine: bool = False
+    """`model` is the name of one of llama-server's, which has its template and vocabulary."""
     served_names: tuple[str, ...] = ()
     capture: str | None = None
     hold: int | None = DEFAULT_HOLD

@@ -36,6 +36,11 @@ def load_vocabulary(model: Model, markup: str) -> Vocabulary:
     raise ValueError(f"{model.name} has no tokenizer.json, which the gateway needs")
 
 
+def control_tokens(model: Model, markup: str) -> set[str]:
+    added = model.added_tokens
+    return {token for token in added if added[token].special or _is_control(token, markup)}
+
+
 def _is_control(token: str, markup: str) -> bool:
     """For a token that is not flagged special. Added words and runs of spaces are ordinary text."""
     if re.fullmatch(r"<[|｜].*>|<.*[|｜]>", token):
@@ -62,7 +67,7 @@ class _Tokenizers:
         bare = spec | {"added_tokens": [], "truncation": None, "padding": None}
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(bare))
         self._tokenizer = tokenizer
-        self.control_tokens = {t for t in added if added[t].special or _is_control(t, markup)}
+        self.control_tokens = control_tokens(model, markup)
         self.longest_token = max(map(len, [*tokenizer.get_vocab(), *added]))
         self.size = max([tokenizer.get_vocab_size(), *(token.id + 1 for token in added.values())])
 

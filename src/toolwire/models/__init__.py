@@ -2,6 +2,6 @@
 
 from toolwire.models.ends import end_of_turn_ids
 from toolwire.models.files import AddedToken, Model
-from toolwire.models.template import ChatTemplate, TemplateError
+from toolwire.models.template import ChatTemplate, Template, TemplateError
 
-__all__ = ["AddedToken", "ChatTemplate", "Model", "TemplateError", "end_of_turn_ids"]
+__all__ = ["AddedToken", "ChatTemplate", "Model", "Template", "TemplateError", "end_of_turn_ids"]

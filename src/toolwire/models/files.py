@@ -4,8 +4,9 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from toolwire.models.gguf import as_hub_files, is_gguf
 from toolwire.models.template import ChatTemplate
 
 # Every model has one of these.
@@ -18,7 +19,7 @@ class AddedToken(NamedTuple):
 
 
 class Model:
-    """A Hub id, a folder, or a transformers tokenizer.
+    """A Hub id, a folder, a GGUF file, or a transformers tokenizer.
 
     A tokenizer answers for its template and tokens; other files come from where it was loaded.
     `chat_template` is the path of a Jinja file to use in place of the model's own.
@@ -30,12 +31,28 @@ class Model:
         self._template_path = chat_template
         self.name: str = os.fspath(source) if named else getattr(source, "name_or_path", "")
         self._folder = Path(self.name).expanduser()
+        self._given: dict[str, dict[str, Any]] | None = None
         if named and self._folder.is_file():
-            raise ValueError(f"{self.name} is a file: give the model's folder or its Hub id")
+            if not is_gguf(self._folder):
+                raise ValueError(f"{self.name} is a file: give a folder, a Hub id or a GGUF file")
+            self._given = as_hub_files(self._folder)
+
+    @classmethod
+    def of_files(
+        cls, name: str, files: dict[str, dict[str, Any]], *, chat_template: str | None = None
+    ) -> Self:
+        """A model that is not on disk, from what its JSON files would hold, by their names."""
+        model = cls("", chat_template=chat_template)
+        model.name, model._given = name, files
+        return model
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self.name) and self._given is None
 
     def file(self, name: str) -> Path | None:
         """The local path of one of the model's files, or None if it has no such file."""
-        if not self.name:
+        if not self.has_files:
             return None
         if self._folder.is_dir():
             path = self._folder / name
@@ -113,7 +130,7 @@ class Model:
 
     def _json(self, name: str) -> dict[str, Any]:
         if (path := self.file(name)) is None:
-            return {}
+            return (self._given or {}).get(name, {})
         try:
             settings = json.loads(path.read_bytes())
         except ValueError as error:

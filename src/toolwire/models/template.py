@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import jinja2
 from jinja2 import nodes
@@ -16,6 +16,22 @@ from jinja2.utils import Namespace
 
 class TemplateError(ValueError):
     """The template is not valid Jinja, or it failed on or refused a conversation."""
+
+
+class Template(Protocol):
+    """What writes a prompt: a chat template, or a maker's library in its place."""
+
+    @property
+    def sources(self) -> set[str]: ...
+    @property
+    def variables(self) -> frozenset[str]: ...
+    def render(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        /,
+        **variables: Any,
+    ) -> str: ...
 
 
 class ChatTemplate:

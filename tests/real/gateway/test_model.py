@@ -11,13 +11,13 @@ import openai
 import pytest
 import transformers
 
-from tests.gateway.running import calls_of, serve
+from tests.gateway.running import StartupError, calls_of, serve
 from tests.real.gateway.llama import llama_server
+from toolwire.cli import main
 from toolwire.cli.serve import DEFAULT_MODEL
-from toolwire.formats import resolve
 from toolwire.gateway.conversation import read_conversation
-from toolwire.gateway.prompts import Prompter
-from toolwire.models import Model
+from toolwire.gateway.settings import Settings
+from toolwire.gateway.sources import open_prompter, settled
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"name": "get_weather", "description": "Get a city's weather.", "parameters": CITY}
@@ -30,7 +30,7 @@ def gateway(request, granite_gguf):
         flags = []
         if request.param == "llamacpp":
             url = stack.enter_context(llama_server("-m", granite_gguf))
-            flags = ["--model", DEFAULT_MODEL, "--backend", "llamacpp", "--url", url]
+            flags = ["--backend", "llamacpp", "--url", url]
         yield stack.enter_context(serve(*flags, env={"OMP_NUM_THREADS": "1"}))
 
 
@@ -119,6 +119,11 @@ def test_llama_cpp_as_a_router_and_its_penalties(granite_gguf, tmp_path):
         llama_server("--models-dir", tmp_path) as url,
         serve("--model", DEFAULT_MODEL, "--backend", "llamacpp", "--url", url) as gateway,
     ):
+        with pytest.raises(StartupError, match=r"must name one: granite.*, other"):
+            serve("--backend", "llamacpp", "--url", url).__enter__()
+        with serve("--backend", "llamacpp", "--url", url, "--model", granite_gguf.stem) as named:
+            assert named.ask("Hi.", False, max_tokens=1)[1] == "length"
+
         far_back = f"{'The password is walrus. ' * 9}{'Go on. ' * 40}What is the password?"
         messages = [
             {"role": "user", "content": far_back},
@@ -126,6 +131,7 @@ def test_llama_cpp_as_a_router_and_its_penalties(granite_gguf, tmp_path):
         ]
 
         def answer(**penalties):
+            penalties["cache_prompt"] = False  # A cached prompt gives slightly other logits.
             fields = {"temperature": 0, "max_tokens": 3, "extra_body": penalties}
             return gateway.ask(messages, False, **fields)[0]["content"]
 
@@ -156,9 +162,21 @@ def test_in_front_of_a_chat_endpoint_that_leaks(leaking_llama, stream):
     assert "23" in gateway.message(messages, stream, **fields).content[0].text
 
 
-def test_the_prompt_has_the_ids_that_transformers_gives():
+@pytest.fixture(params=["hub", "server", "gguf"])
+def prompter(request, granite_gguf, leaking_llama):
+    model = {"hub": DEFAULT_MODEL, "server": "", "gguf": str(granite_gguf)}[request.param]
+    settings = settled(Settings(model, None, "llamacpp", leaking_llama[0]))
+    assert settings.format.name == "granite4"
+    return open_prompter(settings)
+
+
+def test_a_gguf_file_passes_the_check(granite_gguf, capsys):
+    assert main(["check", "--model", str(granite_gguf)]) == 0
+    assert capsys.readouterr().out.endswith("granite4: 16 of 16 cases come back the same\n")
+
+
+def test_the_prompt_has_the_ids_that_transformers_gives(prompter):
     tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODEL)
-    prompter = Prompter(Model(DEFAULT_MODEL), resolve("granite4"))
 
     def both(text):
         function = {"name": "get_weather", "arguments": {"city": text}}
@@ -179,3 +197,8 @@ def test_the_prompt_has_the_ids_that_transformers_gives():
     assert tokenizer.decode(ours) == tokenizer.decode(theirs)
     role = tokenizer.convert_tokens_to_ids("<|start_of_role|>")
     assert (ours.count(role), theirs.count(role)) == (5, 8)
+
+    ours, theirs = both("<tool_call><tool_call>")
+    assert tokenizer.decode(ours) == tokenizer.decode(theirs)
+    opener = tokenizer.convert_tokens_to_ids("<tool_call>")
+    assert theirs.count(opener) - ours.count(opener) == 6

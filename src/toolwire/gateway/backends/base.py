@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from toolwire.events import Finish, Reasoning
 from toolwire.gateway.conversation import Sampling
+from toolwire.gateway.errors import ApiError
 from toolwire.gateway.mending import Fragment
 from toolwire.gateway.settings import Settings
 from toolwire.models import AddedToken, Model
@@ -122,6 +123,8 @@ class RawBackend(Backend):
 
     async def configured_context_length(self) -> int:
         """What the model's config says, for an engine that does not."""
+        if self.settings.files_from_engine:
+            raise ApiError(503, "engine_unreachable", "the engine does not give its context length")
         config = await asyncio.to_thread(lambda: Model(self.settings.model).config)
         text_config = config.get("text_config") or config
         return int(text_config.get("max_position_embeddings") or config.get("n_positions") or 8192)

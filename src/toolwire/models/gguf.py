@@ -1,0 +1,81 @@
+"""Reads the metadata at the head of a GGUF file. The weights are never touched."""
+
+import mmap
+import struct
+from pathlib import Path
+from typing import Any
+
+_SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+_STRING, _ARRAY = 8, 9
+_CONTROL, _USER_DEFINED = 3, 4
+_PREFIX = "tokenizer.chat_template"
+
+
+def is_gguf(path: Path) -> bool:
+    """By its content, since Ollama's files have no suffix."""
+    with path.open("rb") as file:
+        return file.read(4) == b"GGUF"
+
+
+def as_hub_files(path: Path) -> dict[str, dict[str, Any]]:
+    """The metadata, as the JSON files of a model's folder would have it."""
+    metadata = _metadata(path)
+    tokens = metadata.get("tokenizer.ggml.tokens", [])
+    kinds = metadata.get("tokenizer.ggml.token_type", [])
+    ids = {
+        name: metadata.get(f"tokenizer.ggml.{name}_token_id")
+        for name in ("bos", "eos", "eot", "eom")
+    }
+    ids = {name: id for name, id in ids.items() if isinstance(id, int) and id < len(tokens)}
+    templates = {
+        key.removeprefix(_PREFIX).lstrip(".") or "default": source
+        for key, source in metadata.items()
+        if key == _PREFIX or key.startswith(f"{_PREFIX}.")
+    }
+    architecture = metadata.get("general.architecture")
+    return {
+        "config.json": {
+            "model_type": architecture,
+            "max_position_embeddings": metadata.get(f"{architecture}.context_length"),
+        },
+        "generation_config.json": {
+            "eos_token_id": [id for name, id in ids.items() if name != "bos"],
+            "temperature": metadata.get("general.sampling.temp"),
+            **{n: metadata.get(f"general.sampling.{n}") for n in ("top_k", "top_p", "min_p")},
+        },
+        "tokenizer_config.json": {
+            "chat_template": templates,
+            **{f"{name}_token": tokens[id] for name, id in ids.items()},
+            "added_tokens_decoder": {
+                id: {"content": token, "special": kind == _CONTROL}
+                for id, (token, kind) in enumerate(zip(tokens, kinds, strict=False))
+                if kind in (_CONTROL, _USER_DEFINED)
+            },
+        },
+    }
+
+
+def _metadata(path: Path) -> dict[str, Any]:
+    """The `gguf` package would do, but it needs numpy, and seconds for a vocabulary."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+
+        def take(layout: str) -> tuple[Any, ...]:
+            return struct.unpack(layout := f"<{layout}", data.read(struct.calcsize(layout)))
+
+        def value(kind: int) -> Any:
+            if kind == _STRING:
+                return take(f"{take('Q')[0]}s")[0].decode(errors="replace")
+            if kind != _ARRAY:
+                return take(_SCALARS[kind])[0]
+            kind, count = take("IQ")
+            if kind in _SCALARS:
+                return take(f"{count}{_SCALARS[kind]}")
+            return [value(kind) for _ in range(count)]
+
+        try:
+            _, version, _, count = take("4sIQQ")
+            if version not in (2, 3):
+                raise ValueError(f"{path} is not a little-endian GGUF file of version 2 or 3")
+            return {value(_STRING): value(take("I")[0]) for _ in range(count)}
+        except (struct.error, KeyError, RecursionError):
+            raise ValueError(f"{path} is cut short or damaged") from None
