@@ -33,6 +33,7 @@ from benchmarks.gateway_servers import LOOP_SEED, TOKENS_A_SECOND
 
 FORMAT = "glm47"
 FUNCTIONS = [tool["function"] for tool in workloads.TOOLS]
+SERVE = (sys.executable, "-m", "toolwire", "serve")
 STREAMS, LOOPING = 200, 16
 FEW_STREAMS = 10  # What LiteLLM can keep up with.
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one.
@@ -96,7 +97,7 @@ def start(stack, pieces):
     engine = Server(stack, sys.executable, "-m", "benchmarks.gateway_servers", "engine", script)
     flags = ["--model", tokens.PIECES_FROM, "--format", FORMAT, "--backend", "vllm"]
     flags += ["--url", engine.url]
-    return engine, Server(stack, sys.executable, "-m", "toolwire", "serve", *flags)
+    return engine, Server(stack, *SERVE, *flags)
 
 
 APIS = {
@@ -148,6 +149,9 @@ def compare(args):
         servers = {"byte proxy": (proxy, "chat/completions")} | {
             api: (gateway, api) for api in APIS
         }
+        flags = ["--backend", "chat", "--url", engine.url, "--model", tokens.PIECES_FROM]
+        mending = Server(stack, *SERVE, *flags)
+        servers |= {f"{api}, on chat": (mending, api) for api in APIS}
         few = dict(servers)
         if args.litellm:
             flags = ["--model", "hosted_vllm/model", "--api_base", f"{engine.url}/v1"]
@@ -166,7 +170,7 @@ def compare(args):
                 micros = statistics.median(costs[name] for costs in rounds)
                 ratios = sorted(costs[name] / costs["byte proxy"] for costs in rounds)
                 print(
-                    f"{streams:4} streams  {name:17}{micros:7.1f} us  "
+                    f"{streams:4} streams  {name:26}{micros:7.1f} us  "
                     f"{statistics.median(ratios):5.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
                 )
 

@@ -9,6 +9,9 @@ import aiohttp
 import uvloop
 from aiohttp import web
 
+from benchmarks import workloads
+from toolwire.wire import Reply, Terms, to_delta
+
 TOKENS_A_SECOND = 50
 LOOP_SEED = 1  # A request with this seed gets the reply that loops.
 EVENTS = {"Content-Type": "text/event-stream"}
@@ -18,7 +21,7 @@ def engine(script):
     """Answers as vLLM does, and like it gives every open stream its next token in the same step."""
     pieces = json.loads(Path(script).read_text())
     raw = {name: _events([{"text": t} for t in pieces[name]], {"text": ""}) for name in pieces}
-    chat = _events([{"delta": {"content": text}} for text in pieces["turn"]], {"delta": {}})
+    chat = _events([{"delta": delta} for delta in _deltas(pieces["turn"])], {"delta": {}})
     word = _events([{"text": "zugzwang"}], {"text": ""})
     step = asyncio.Event()
 
@@ -61,6 +64,12 @@ def engine(script):
     app.router.add_post("/v1/chat/completions", complete)
     app.router.add_get("/v1/models", models)
     return app
+
+
+def _deltas(chunks):
+    """The reply as an endpoint with a sound parser of its own streams it, a chunk a token."""
+    reply = Reply("glm47", Terms.of(workloads.TOOLS, reasoning_open=False), hold=0)
+    return [to_delta(reply.feed(chunk)) for chunk in chunks]
 
 
 def _events(choices, last):

@@ -213,6 +213,14 @@ def test_reasoning_effort_on_a_model_without_reasoning(tmp_path):
     assert text_of(tmp_path, [user("a")], reasoning_effort="high") == "a"
 
 
+def test_an_effort_that_the_template_refuses_becomes_the_nearest_that_it_takes(tmp_path):
+    refusal = "{{ raise_exception('no') if reasoning_effort not in ['none', 'low', 'high'] }}"
+    tiny.write_model(tmp_path, refusal + "{{ reasoning_effort }}")
+    asked = ["none", "minimal", "medium", "max"]
+    given = [text_of(tmp_path, [user("a")], reasoning_effort=effort) for effort in asked]
+    assert given == ["none", "low", "high", "high"]
+
+
 def test_calls_that_the_template_does_not_write_are_written_in_the_format(tmp_path):
     tiny.write_model(tmp_path, "{% for m in messages %}{{ m.content }};{% endfor %}")
     messages = [user("a"), called({"city": "<tool_call>"}, content="Wait."), result("b")]

@@ -39,7 +39,7 @@ class Forwarder:
         self._settings = settings
 
     def plan(self, path: str, body: bytes, engine: Engine) -> Plan:
-        chat, context, grammars = APIS[path].decode(read_fields(body))
+        chat, context, patterns = APIS[path].decode(read_fields(body))
         self._settings.check_model(chat.get("model"), engine.model)
         request = _read(chat)
         optional, stop = ["reasoning"], None
@@ -76,7 +76,7 @@ class Forwarder:
             stream=request.stream,
             include_usage=request.wants_usage,
             top_logprobs=request.top_logprobs if request.logprobs else None,
-            unenforced=len(grammars),
+            unenforced=len(patterns),
             context=context,
         )
 

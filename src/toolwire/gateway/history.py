@@ -79,7 +79,7 @@ class History:
             bare_tools=bool(plain.sample(template, tool=_BARE_TOOL)),
             several_calls=shape(_CALLS) is not None,
             content_apart=not writes(_QUESTION, wordy, _RESULT)
-            and writes(_QUESTION, _ANSWER, _CALL, _RESULT),
+            and writes(_QUESTION, _ANSWER, _CALL, _RESULT, _ANSWER, _QUESTION),
             reasoning_beside_content=bool(plain.sample(template, [_QUESTION, thoughtful, _RESULT])),
             results=writes(_QUESTION, _CALL, _RESULT),
             system=writes(_SYSTEM, _QUESTION),
@@ -93,10 +93,12 @@ class History:
         template: Template,
         messages: Sequence[Message] = (_QUESTION, _CALL, _RESULT),
         tool: dict[str, Any] = _TOOLS[0],
+        **variables: Any,
     ) -> str:
         """The prompt for a short exchange, or "" if the template fails on it."""
         try:
-            return template.render(self.fitted(self.turns(messages)), self.tools([tool]))
+            conversation = self.fitted(self.turns(messages))
+            return template.render(conversation, self.tools([tool]), **variables)
         except TemplateError:
             return ""
 

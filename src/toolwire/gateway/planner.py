@@ -57,7 +57,7 @@ class Planner:
         }
 
     def plan(self, path: str, body: bytes, engine: Engine) -> Plan:
-        chat, context, grammars = APIS[path].decode(read_fields(body))
+        chat, context, patterns = APIS[path].decode(read_fields(body))
         self._settings.check_model(chat.get("model"), engine.model)
         conversation = self._read(chat)
         prompt = self._prompter.prompt(conversation, engine.context_length)
@@ -70,9 +70,9 @@ class Planner:
             stop=conversation.stop,
             prompt=prompt.tail,
         )
-        conversation.tools = [_held_to(grammars, tool) for tool in conversation.tools]
+        conversation.tools = [_held_to(patterns, tool) for tool in conversation.tools]
         grammar, unenforced = self._grammar(conversation, terms, prompt)
-        unenforced += sum("x-lark" in each or grammar is None for each in grammars.values())
+        unenforced += sum(pattern is None or grammar is None for pattern in patterns.values())
         room = engine.context_length - len(prompt.ids)
         generation = self._generation(
             engine,
@@ -162,12 +162,12 @@ class Planner:
         return msgspec.json.encode(self._backend.encode(replace(generation, sampling=sampling)))
 
 
-def _held_to(grammars: Mapping[str, dict[str, str]], tool: dict[str, Any]) -> dict[str, Any]:
+def _held_to(patterns: Mapping[str, str | None], tool: dict[str, Any]) -> dict[str, Any]:
     function = tool["function"]
-    if (keywords := grammars.get(function["name"])) is None:
+    if (pattern := patterns.get(function["name"])) is None:
         return tool
     schema = function["parameters"]
-    properties = {key: value | keywords for key, value in schema["properties"].items()}
+    properties = {key: value | {"pattern": pattern} for key, value in schema["properties"].items()}
     return tool | {"function": function | {"parameters": schema | {"properties": properties}}}
 
 

@@ -17,6 +17,7 @@ from toolwire.syntax import Format
 _TAIL = 1024  # Longer than any template's opening of a turn.
 _SET_BY_THE_GATEWAY = {"messages", "tools", "add_generation_prompt"}
 _THINKING_SWITCHES = {"enable_thinking", "thinking"}
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Prompt(NamedTuple):
@@ -43,6 +44,11 @@ class Prompter:
             own = model.template, History.suited_to(model.template, format)
         self.model, self._format = model, format
         self._template, self._history = own
+        self._efforts = [
+            effort
+            for effort in _EFFORTS
+            if self._history.sample(self._template, reasoning_effort=effort)
+        ]
         # Some templates put a token together from pieces, so it shows only in what they render.
         sample = self._history.sample(self._template)
         markup = "\n".join([*self._template.sources, sample, *format.markers, *format.end_of_turn])
@@ -110,8 +116,15 @@ class Prompter:
             known = self._template.variables
             variables = dict.fromkeys(_THINKING_SWITCHES & known, effort != "none")
             if "reasoning_effort" in known:
-                variables["reasoning_effort"] = effort
+                variables["reasoning_effort"] = self._nearest(effort)
         return variables | conversation.chat_template_kwargs
+
+    def _nearest(self, effort: str) -> str:
+        """Some templates refuse all but a few levels, and agents ask for one by default."""
+        if effort not in _EFFORTS or not self._efforts:
+            return effort
+        wanted = _EFFORTS.index(effort)
+        return min(reversed(self._efforts), key=lambda each: abs(_EFFORTS.index(each) - wanted))
 
 
 def _too_long(count: str, context_length: int) -> ApiError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -79,6 +80,15 @@ def test_a_forced_call_and_a_response_format(gateway):
     }
     message, _, _ = gateway.ask("Name a city.", False, response_format=format, temperature=0)
     jsonschema.validate(json.loads(message["content"]), CITY)
+
+
+def test_a_custom_tool_is_held_to_its_grammar(gateway):
+    grammar = 'start: "GO " PLACE "!"\nPLACE: /[A-Z]{3}/'
+    format = {"type": "grammar", "syntax": "lark", "definition": grammar}
+    tools = [{"type": "custom", "name": "travel", "format": format}]
+    fields = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
+    [item] = gateway.respond("Travel to oslo.", True, temperature=0, **fields).output
+    assert re.fullmatch("GO [A-Z]{3}!", item.input)
 
 
 def test_sampling_settings_and_limits(gateway):

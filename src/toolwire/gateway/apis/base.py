@@ -60,8 +60,11 @@ class Decoded(NamedTuple):
     """The request in the fields of chat completions."""
     context: Any = None
     """Comes back to the encoder, in its plan."""
-    grammars: Mapping[str, dict[str, str]] = MappingProxyType({})
-    """By tool, schema keywords for its one parameter that are to be enforced and not shown."""
+    patterns: Mapping[str, str | None] = MappingProxyType({})
+    """By tool, a pattern for its one parameter, to enforce and not to show the model.
+
+    None stands for a grammar that cannot be enforced.
+    """
 
 
 class Api(NamedTuple):

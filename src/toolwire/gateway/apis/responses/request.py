@@ -111,7 +111,7 @@ def decode(body: dict[str, Any]) -> Decoded:
         chat |= {"logprobs": True, "top_logprobs": request.top_logprobs}
     seals = "reasoning.encrypted_content" in request.include
     context = Context(_echo(fields, request), toolbox.callees, seals)
-    return Decoded(given(chat), context, toolbox.grammars)
+    return Decoded(given(chat), context, toolbox.patterns)
 
 
 def _response_format(format: _Format | None) -> dict[str, Any] | None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from toolwire.gateway.apis.decoding import Part, function_tool
+from toolwire.gateway.apis.responses.grammars import pattern_of
 from toolwire.gateway.errors import invalid
 from toolwire.gateway.reading import convert, given
 
@@ -51,8 +52,8 @@ class Toolbox:
 
     def __init__(self) -> None:
         self.callees: dict[str, Callee] = {}
-        self.grammars: dict[str, dict[str, str]] = {}
-        """For each custom tool with a grammar, the schema keyword that holds its input to it."""
+        self.patterns: dict[str, str | None] = {}
+        """For each custom tool with a grammar, the same as a pattern, if there is one."""
         self._functions: dict[str, Part] = {}
         self._deferred: set[str] = set()
 
@@ -112,9 +113,8 @@ class Toolbox:
         description = "The tool's input, as plain text."
         if format and format.type == "grammar":
             text = format.definition
-            is_regex = format.syntax == "regex"
-            self.grammars[name] = {"pattern": f"^(?:{text})$"} if is_regex else {"x-lark": text}
-            kind = "regular expression" if is_regex else "Lark grammar"
+            self.patterns[name] = pattern_of(format.syntax, text)
+            kind = "regular expression" if format.syntax == "regex" else "Lark grammar"
             description += f" It must match this {kind}:\n{text}"
         properties = {INPUT: {"type": "string", "description": description}}
         closed = {"required": [INPUT], "additionalProperties": False}
