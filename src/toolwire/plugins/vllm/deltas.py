@@ -32,15 +32,15 @@ def delta_message(pieces: Sequence[Piece]) -> Any:
         if type(piece) is CallDelta and piece.id is None:
             function = _function({"arguments": piece.arguments})
             return _message({"tool_calls": [_call({"index": piece.index, "function": function})]})
-    delta = MixedDelta(**_fields(pieces))
-    delta._pieces = pieces
+    delta = _mixed(_fields(pieces))
+    object.__setattr__(delta, "__pydantic_private__", {"_pieces": pieces})
     return delta
 
 
 def split_in_order(delta: MixedDelta) -> list[Any]:
     """A delta for each run of reasoning, of content or of one call."""
     runs = groupby(delta._pieces, lambda piece: (type(piece), getattr(piece, "index", None)))
-    return [DeltaMessage(**_fields(run)) for _, run in runs]
+    return [_message(_fields(run)) for _, run in runs]
 
 
 def whole_message(message: Message) -> tuple[str | None, str | None, list[Any]]:
@@ -51,6 +51,8 @@ def whole_message(message: Message) -> tuple[str | None, str | None, list[Any]]:
 def _fields(pieces: Iterable[Piece]) -> dict[str, Any]:
     fields = to_delta(pieces)
     fields.pop("reasoning_content", None)
+    calls = fields.get("tool_calls", ())
+    fields["tool_calls"] = [_call(c | {"function": _function(c["function"])}) for c in calls]
     return fields
 
 
@@ -71,4 +73,5 @@ def _unvalidated(model: Any) -> Callable[[dict[str, Any]], Any]:
     return construct
 
 
-_message, _call, _function = map(_unvalidated, (DeltaMessage, DeltaToolCall, DeltaFunctionCall))
+_message, _mixed = _unvalidated(DeltaMessage), _unvalidated(MixedDelta)
+_call, _function = _unvalidated(DeltaToolCall), _unvalidated(DeltaFunctionCall)

@@ -3,20 +3,20 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import structs
 from vllm.parser.abstract_parser import Parser
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.tool_parsers.utils import get_function_tools
 
-from toolwire.events import Event, Finish, Reasoning
+from toolwire.events import CallEnd, Event, Finish, Reasoning
 from toolwire.plugins.deployment import Deployment, has_custom_tool
 from toolwire.plugins.vllm.deltas import delta_message, whole_message
 from toolwire.plugins.vllm.exchange import exchange_of
 from toolwire.plugins.vllm.invocations import count_invocations
 from toolwire.plugins.vllm.reasoner import continues_turn
-from toolwire.wire import Reply, Terms
+from toolwire.wire import CallDelta, Piece, Pulse, Reply, Terms
 
 
 class ToolwireParser(Parser):  # type: ignore[misc]
@@ -28,7 +28,8 @@ class ToolwireParser(Parser):  # type: ignore[misc]
 
     _prompt_ids: Sequence[int] | None = None
     _reply: Reply | None = None
-    _call_deltas = _other_deltas = 0
+    _deltas: dict[type, int]
+    """How many deltas ended in each kind of piece. An empty one counts as a pulse."""
     _tokens_counted = 0
 
     def __init__(self, tokenizer: Any, tools: Any = None, *args: Any, **kwargs: Any) -> None:
@@ -98,16 +99,12 @@ class ToolwireParser(Parser):  # type: ignore[misc]
         reply = self._reply or self._start_stream(request, prompt_token_ids)
         pieces = reply.feed(delta_text)
         if finished:
-            pieces = [*pieces, *reply.finish(self._finish(delta_token_ids))]
-            exchange_of(request).broken = reply.broken
-        delta = delta_message(pieces) if pieces else None
-        if delta is not None and delta.tool_calls:
-            self._call_deltas += 1
-        elif delta is None or delta.reasoning is None:
-            self._other_deltas += 1
-        if finished and reply.terms.mode != "none":
-            count_invocations(request, "streaming", self._call_deltas, self._other_deltas)
-        return delta
+            return self._finish_stream(reply, request, pieces, delta_token_ids)
+        if not pieces:
+            self._deltas[Pulse] += 1
+            return None
+        self._deltas[type(pieces[-1])] += 1
+        return delta_message(pieces)
 
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
         """The tokens before reasoning's closer. Asked again as the reply grows, it resumes."""
@@ -131,6 +128,7 @@ class ToolwireParser(Parser):  # type: ignore[misc]
 
     def _start_stream(self, request: Any, prompt_ids: list[int] | None) -> Reply:
         self._prompt_ids = prompt_ids or self._prompt_ids
+        self._deltas = dict.fromkeys(get_args(Piece), 0)
         exchange = exchange_of(request)
         self._reply = self.deployment.reply(
             self._terms(request),
@@ -139,6 +137,19 @@ class ToolwireParser(Parser):  # type: ignore[misc]
             rewrite=None if request.include_reasoning else _without_reasoning,
         )
         return self._reply
+
+    def _finish_stream(
+        self, reply: Reply, request: Any, pieces: Sequence[Piece], last_ids: list[int]
+    ) -> Any:
+        pieces = [*pieces, *reply.finish(self._finish(last_ids))]
+        exchange_of(request).broken = reply.broken
+        deltas = self._deltas
+        deltas[type(pieces[-1]) if pieces else Pulse] += 1
+        if reply.terms.mode != "none":
+            with_call = deltas[CallDelta] + deltas[CallEnd]
+            others = sum(deltas.values()) - with_call - deltas[Reasoning]
+            count_invocations(request, "streaming", with_call, others)
+        return delta_message(pieces) if pieces else None
 
     def _finish(self, last_ids: Sequence[int]) -> Finish:
         """vLLM does not say why the text ended, but its last token does."""
