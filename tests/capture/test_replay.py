@@ -75,8 +75,17 @@ def test_the_manual_shows_what_is_printed(run, pytestconfig):
 
 
 def test_notes_that_differ_from_the_captured_ones_are_counted(run):
-    report = json.loads(run(changed(notes=[]) + LINES[2], "--json")[1])
+    older = changed(notes=[{"kind": "retired", "message": ""}])
+    abandoned = changed(id="left", notes=[])  # Its server never came to finish it.
+    report = json.loads(run(older + abandoned + LINES[2], "--json")[1])
     assert report["changed"] == {"count": 1, "examples": ["chatcmpl-cut"]}
+
+
+def test_a_call_that_stays_text_is_lost_too(run):
+    text = '<tool_call>{"name": "write", "arguments": {?}}</tool_call>'
+    line = changed(format="hermes", text=text, finish="stop")
+    report = json.loads(run(line, "--json")[1])
+    assert (report["lost"]["count"], report["tools"]["write"]["notes"]) == (1, {"malformed": 1})
 
 
 def test_explain_shows_one_reply(run):

@@ -56,7 +56,8 @@ def replay(case: Case) -> Outcome:
             tool = None
     tools = case.terms.tools
     notes = [(about.get(id(note)) or _named_in(note.raw, tools), note) for note in message.notes]
-    return Outcome(message, reply.finish_reason, reply.broken or bool(dropped), dropped, notes)
+    lost = reply.broken or bool(dropped) or any(note.kind == "malformed" for note in message.notes)
+    return Outcome(message, reply.finish_reason, lost, dropped, notes)
 
 
 def _named_in(raw: str, tools: Tools) -> str | None:

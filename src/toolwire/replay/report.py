@@ -51,7 +51,9 @@ class Report(Struct):
         self.noted += bool(outcome.notes)
         if outcome.lost_call:
             self.lost.add(case.id)
-        if case.stored_kinds not in (None, {note.kind for _, note in outcome.notes}):
+        kinds = {note.kind for _, note in outcome.notes}
+        # A reply that was aborted or abandoned is stored before its parser notes the cut.
+        if case.stored_kinds not in (None, kinds, kinds - {"truncated"}):
             self.changed.add(case.id)
         for call in outcome.message.calls:
             self._tool(case, call.name).calls += 1
