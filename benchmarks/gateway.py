@@ -139,6 +139,10 @@ async def cost(server, api, streams, length):
         return 1e6 * (server.cpu() - before) / (streams * length)
 
 
+async def warm(routes):
+    await asyncio.gather(*(cost(server, api, 2, 1) for server, api in routes))
+
+
 def compare(args):
     pieces = replies()
     with contextlib.ExitStack() as stack:
@@ -162,9 +166,11 @@ def compare(args):
             length = len(pieces["turn"])
             return {name: uvloop.run(cost(*servers[name], streams, length)) for name in servers}
 
-        in_turn(few, 2)  # Lazy imports and compilation are not a token's cost.
+        # Lazy imports and compilation are not a token's cost.
+        uvloop.run(warm(few.values()))
         print(f"CPU a token, {len(pieces['turn'])} tokens a reply, median of {args.rounds} rounds")
-        for group, streams in ((few, FEW_STREAMS), (servers, STREAMS)):
+        for streams in args.streams:
+            group = few if streams <= FEW_STREAMS else servers
             rounds = [in_turn(group, streams) for _ in range(args.rounds)]
             for name in group:
                 micros = statistics.median(costs[name] for costs in rounds)
@@ -233,6 +239,7 @@ def main():
     cpu = commands.add_parser("cpu", help="CPU a token, beside a byte-for-byte proxy")
     cpu.add_argument("--litellm", metavar="PROGRAM", help="`litellm`, from litellm[proxy]")
     cpu.add_argument("--rounds", type=int, default=3)
+    cpu.add_argument("--streams", type=int, nargs="+", default=[FEW_STREAMS, STREAMS])
     cpu.set_defaults(run=compare)
     held = commands.add_parser("load", help="latency and memory under a steady load")
     held.add_argument("--seconds", type=int, default=60)

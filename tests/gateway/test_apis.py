@@ -120,13 +120,21 @@ def test_the_limits_cover_every_route(gateway, path):
     assert refusal({}, {"Origin": "https://site.example"}) == 403
 
 
-def test_signs_of_life_take_each_apis_shape(engine, gateway):
+def test_each_api_shows_signs_of_life_while_a_call_is_held(engine, gateway):
     go = threading.Event()
-    talk = [{"role": "user", "content": engine.script(["Half", go]).cue}]
-    body = {"input": talk, "messages": talk, "max_tokens": 9, "stream": True}
-    signs = {"/v1/responses": b"event: response.in_progress\n", "/v1/messages": b"event: ping\n"}
-    streams = {path: gateway.request("POST", path, body) for path in signs}
-    for path, lines in streams.items():
+    talk = [{"role": "user", "content": engine.script(["Half", call()[:30], go, call()[30:]]).cue}]
+    flat = FUNCTION | {"input_schema": {}}
+    requests = {
+        "chat/completions": ({"messages": talk, "tools": [tool()]}, b": waiting\n"),
+        "responses": ({"input": talk, "tools": [flat]}, b"event: response.in_progress\n"),
+        "messages": ({"messages": talk, "tools": [flat], "max_tokens": 9}, b"event: ping\n"),
+    }
+    streams = {
+        sign: gateway.request("POST", f"/v1/{path}", body | {"stream": True})
+        for path, (body, sign) in requests.items()
+    }
+    for sign, lines in streams.items():
         next(line for line in lines if b"Half" in line)
-        assert [lines.readline(), lines.readline()] == [b"\n", signs[path]]
+        assert [lines.readline(), lines.readline()] == [b"\n", sign]
     go.set()
+    assert all(b'"weather"' in lines.read() for lines in streams.values())

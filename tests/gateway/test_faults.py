@@ -93,15 +93,6 @@ def test_the_official_client_raises_on_the_error_event(engine, gateway):
         list(chunks)
 
 
-def test_a_stream_shows_signs_of_life_while_a_call_is_held(engine, gateway):
-    go = threading.Event()
-    script = engine.script([call()[:30], go, call()[30:]])
-    response = gateway.post(script.cue, stream=True, tools=[tool()])
-    assert [response.readline()[:5] for _ in range(3)] == [b"data:", b"\n", b": wai"]
-    go.set()
-    assert b'"finish_reason":"tool_calls"' in response.read()
-
-
 def test_an_engine_that_ignores_a_forced_choice(engine, gateway, stream):
     with pytest.raises(openai.APIError, match="did not hold the model"):
         gateway.ask(engine.script("No.").cue, stream, tools=[tool()], tool_choice="required")

@@ -100,6 +100,8 @@ def test_a_call_in_any_format_is_found(name):
         (f"{call()} or not.</think>Hi.", (f"{call()} or not.", "Hi.", [])),
         (call(city="a\n</think>"), ("", "", [("weather", {"city": "a\n</think>"})])),
         ([Reasoning(f"Hm.\n{call(city='Oslo')}")], ("Hm.", "", OSLO)),
+        ([Reasoning("Hm."), "</think>\n\nHi."], ("Hm.", "Hi.", [])),
+        ([Reasoning("Hm."), "a</think>b"], ("Hm.", "a</think>b", [])),
         ([Reasoning(call()), "Hi."], (call(), "Hi.", [])),
         ([Reasoning(f"{call()} No.")], (f"{call()} No.", "", [])),
         ([call(city="Oslo"), read('{"city":"Oslo"}')], ("", "", OSLO)),
@@ -180,3 +182,8 @@ def test_the_ways_in_which_endpoints_stream_two_calls(fragments):
 def test_a_loop_ends_the_reply(steps):
     reply, _, _ = run(steps, 99)
     assert (reply.ended, reply.finish_reason) == (True, "length")
+
+
+def test_drafts_that_loop_stay_reasoning():
+    reply, pieces, last = run([Reasoning(call() * 200)], 99)
+    assert (reply.ended, gather([*pieces, *last]).calls) == (True, [])

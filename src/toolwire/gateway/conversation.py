@@ -90,6 +90,10 @@ class Delivery(Struct):
     def wants_usage(self) -> bool:
         return bool(self.stream_options.include_usage or self.usage.include)
 
+    def seeds(self, seed: int | None) -> list[int | None]:
+        """One for each choice. With the same for all, the choices would be the same."""
+        return [None if seed is None else seed ^ index for index in range(self.n)]
+
 
 class Sampling(Struct):
     temperature: Annotated[float, Meta(ge=0, le=2)] = 1.0
@@ -130,13 +134,6 @@ class Conversation(Delivery, kw_only=True):
     def prefills(self) -> bool:
         """Whether the last message is the start of the reply."""
         return self.continue_final_message or bool(self.messages[-1].prefix)
-
-    @property
-    def samplings(self) -> list[Sampling]:
-        """One for each choice. With one seed for all, they would all be the same."""
-        seed, top_p = self.sampling.seed, self.sampling.top_p or 1e-6  # Only OpenAI takes 0.
-        seeds = [None if seed is None else seed ^ index for index in range(self.n)]
-        return [msgspec.structs.replace(self.sampling, seed=seed, top_p=top_p) for seed in seeds]
 
 
 class _Declaration(Struct):
@@ -180,6 +177,7 @@ def read_conversation(
             raise unsupported(f"{name} is not supported", name)
     conversation: Conversation = convert(fields, Conversation)
     conversation.sampling = convert(defaults | fields, Sampling)
+    conversation.sampling.top_p = conversation.sampling.top_p or 1e-6  # Only OpenAI takes 0.
     conversation.engine_fields = {name: fields[name] for name in fields if name in own_fields}
     if (format := conversation.response_format) is not None:
         shape = convert(format, _Text | _Json | _JsonSchema, "response_format")

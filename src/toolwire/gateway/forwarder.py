@@ -1,5 +1,6 @@
 """Plans a request for a chat endpoint, which renders the prompt and holds the model itself."""
 
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -54,10 +55,10 @@ class Forwarder:
         chat |= {"model": engine.model, "stream": True, "stream_options": options}
         chat.pop("n", None)
 
-        def payload(index: int) -> bytes:
-            seed = {} if request.seed is None else {"seed": request.seed ^ index}
-            body = msgspec.Raw(msgspec.json.encode(chat | seed))
-            return msgspec.json.encode(ChatPayload(body, optional))
+        @cache  # Without a seed, all the choices share one.
+        def payload(seed: int | None) -> bytes:
+            body = msgspec.json.encode(chat if seed is None else chat | {"seed": seed})
+            return msgspec.json.encode(ChatPayload(msgspec.Raw(body), optional))
 
         results = convert(request.messages, list[_Result], "messages")
         terms = terms_of(
@@ -70,7 +71,7 @@ class Forwarder:
             reasoning_open=False,
         )
         return Plan(
-            payloads=[payload(index) for index in range(request.n)],
+            payloads=list(map(payload, request.seeds(request.seed))),
             terms=terms,
             prompt_tokens=_estimate(request),
             stream=request.stream,

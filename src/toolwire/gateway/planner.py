@@ -83,8 +83,12 @@ class Planner:
             count_tokens=conversation.wants_usage or not conversation.stream,
             own_fields=conversation.engine_fields,
         )
+        sampling, seeds = conversation.sampling, conversation.seeds(conversation.sampling.seed)
+        payloads = {
+            seed: self._payload(generation, replace(sampling, seed=seed)) for seed in {*seeds}
+        }
         return Plan(
-            payloads=[self._payload(generation, each) for each in conversation.samplings],
+            payloads=[payloads[seed] for seed in seeds],
             terms=terms,
             prompt_tokens=len(prompt.ids),
             prefill=prompt.prefill,

@@ -21,16 +21,11 @@ class Completion(Encoder):
         super().__init__(id, model, plan, candidates)
         self._head = {"id": id, "created": int(time.time()), "model": model}
         self._pieces: list[list[Piece]] = [[] for _ in candidates]
-        self._frames = [
-            self._event(
-                choices=[{"index": c.index, "delta": "DELTA", "finish_reason": None}]
-            ).rpartition(b'"DELTA"')
-            for c in candidates
-        ]
+        self._frames = [self._frame(candidate.index) for candidate in candidates]
 
     def start(self) -> bytes:
         role = b'{"role":"assistant"}'
-        return b"".join(before + role + after for before, _, after in self._frames)
+        return b"".join(before + role + after for before, after in self._frames)
 
     def feed(self, pieces: Sequence[Piece], candidate: Candidate) -> bytes:
         if not self.plan.stream:
@@ -52,7 +47,7 @@ class Completion(Encoder):
             return b""
         else:
             delta = encode(to_delta(pieces))
-        before, _, after = self._frames[candidate.index]
+        before, after = self._frames[candidate.index]
         return before + delta + after
 
     def end(self, candidate: Candidate) -> bytes:
@@ -89,6 +84,12 @@ class Completion(Encoder):
     def _extras(self) -> dict[str, Any]:
         extras = self.candidates[0].outcome.extras.response
         return {name: value for name, value in extras.items() if name != "usage"}
+
+    def _frame(self, index: int) -> tuple[bytes, bytes]:
+        """What stands before and after the delta in a choice's chunks."""
+        chunk = self._event(choices=[{"index": index, "delta": "DELTA", "finish_reason": None}])
+        before, _, after = chunk.rpartition(b'"DELTA"')
+        return before, after
 
     def _chunk(
         self, candidate: Candidate, delta: dict[str, Any], reason: str | None = None

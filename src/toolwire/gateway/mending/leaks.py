@@ -99,7 +99,10 @@ class Leaks:
         self._undecided = text[len(decided) :]
         self._read(decided)
         if looping := next((each for each in self._readings.values() if each.looping), None):
-            return self._adopt(looping)
+            if self._kind is Content:
+                return self._adopt(looping)
+            loop = (e for e in looping.events if type(e) is Note and e.kind == "loop")
+            return [Reasoning(self.abandon()), next(loop)]
         return self._pass()
 
     def abandon(self) -> str:

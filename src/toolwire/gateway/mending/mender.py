@@ -43,6 +43,8 @@ class Mender:
         self._frame: Parser | None = None
         self._frame_format: Format | None = None
         self._thinking = self._answered = False
+        self._reasons_apart = False
+        """The endpoint has a parser for reasoning, so only a closer can be left over from it."""
         self._may_close = True
         self._suspect = dialects.closers.initial.search
         self._before_closer = ""
@@ -63,7 +65,8 @@ class Mender:
         if self._parts:
             for part in self._parts:
                 if isinstance(part, Reasoning):
-                    events += self._stop_waiting() + self._think(part.text)
+                    self._reasons_apart = True
+                    events += self._think(part.text)
                 elif loop := self._calls.add(part):
                     return [*events, *self._content(text), *self.finish("length"), loop]
             self._parts.clear()
@@ -136,6 +139,8 @@ class Mender:
     def _closes_reasoning(self, closer: str) -> bool:
         """Otherwise the answer speaks of it, quotes it, or has it in a call's argument."""
         before = self._answer.text
+        if self._reasons_apart:
+            return not before.strip()
         return bool(_ENDS_THOUGHT(before[-1:])) and not (
             self._answer.in_call
             or before.count("```") % 2
@@ -161,7 +166,7 @@ class Mender:
         events = self._answer.feed(text)
         if self._thinking and text.strip():
             events = self._end_thought() + events
-        if self._waits and self._may_close:
+        if self._waits and self._may_close and (self._kept or not self._reasons_apart):
             if any(type(event) is not Content for event in events):
                 return self._stop_waiting() + events
             self._kept += [event.text for event in events if type(event) is Content]
