@@ -1,8 +1,10 @@
 """What a client gets when all goes well."""
 
+import http.client
 import json
 import re
 import socket
+import threading
 
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
@@ -291,6 +293,24 @@ def test_a_prefill_is_continued(engine, gateway, prefill, effort, raw, rest, rea
     message, _, _ = gateway.ask(messages, True, tools=[tool()], **fields)
     assert (message.get("reasoning"), message["content"]) == (reasoning, content)
     assert script.prompt.endswith(f"<|im_start|>assistant\n{raw}")
+
+
+def test_plain_completions_are_passed_on(engine, gateway):
+    def complete(script, **fields):
+        body = {"prompt": tokenizer().encode(script.cue).ids, "stream": True, **fields}
+        return gateway.request("POST", "/v1/completions", body)
+
+    script = engine.script(["Hi."])
+    response = complete(script, min_tokens=1, model=gateway.model)
+    assert response.headers["Content-Type"] == "text/event-stream"
+    assert response.read().startswith(engine.event("Hi."))
+    assert (script.request["model"], script.request["min_tokens"]) == ("own", 1)
+    assert complete(script, kv_transfer_params={}).status == 400
+    assert complete(engine.script([], status=429)).status == 429
+    response = complete(engine.script(["Half", go := threading.Event()], end="die"))
+    go.set()
+    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+        response.read()
 
 
 def test_an_image_in_a_result_becomes_a_notice(engine, gateway):

@@ -6,10 +6,13 @@ from functools import partial
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from toolwire.gateway import legacy
 from toolwire.gateway.apis import APIS
 from toolwire.gateway.apis.base import Api
 from toolwire.gateway.apis.messages import MESSAGES
 from toolwire.gateway.apis.responses.items import stored_state
+from toolwire.gateway.backends.base import RawBackend
+from toolwire.gateway.backends.remote import RemoteBackend
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.exchange import Exchange, Shared
 from toolwire.gateway.guards import guard
@@ -30,6 +33,9 @@ class Gateway:
             app.router.add_post(path, partial(self._generate, api))
         app.router.add_post(f"{MESSAGES.path}/count_tokens", self._count_tokens)
         app.router.add_route("*", "/v1/responses/{id:resp_.+}", self._stored_response)
+        backend = self._shared.backend
+        if isinstance(backend, RemoteBackend) and isinstance(backend, RawBackend):
+            app.router.add_post(legacy.PATH, partial(self._complete, backend))
         app.router.add_get("/v1/models", self._models)
         app.router.add_get("/v1/models/{id:.+}", self._model)
         app.router.add_get("/health", self._health)
@@ -46,6 +52,12 @@ class Gateway:
                 return await exchange.fail(error)
             finally:
                 exchange.record()
+
+    async def _complete(self, backend: RemoteBackend, request: web.Request) -> web.StreamResponse:
+        with self._shared.metrics.open.track_inprogress():
+            body, engine = await _read_body(request), await backend.describe()
+            payload = await self._planners.completion(body, engine)
+            return await legacy.relay(request, backend, payload)
 
     async def _count_tokens(self, request: web.Request) -> web.Response:
         count = await self._planners.count(MESSAGES.path, await _read_body(request))

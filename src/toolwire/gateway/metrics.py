@@ -22,7 +22,7 @@ class Metrics:
                 f"toolwire_{name}_seconds", meaning, buckets=_SECONDS, registry=registry
             )
 
-        self.requests = counter("requests", "Chat requests, by how they ended.", "outcome")
+        self.requests = counter("requests", "Requests, by how they ended.", "outcome")
         self.calls = counter("tool_calls", "Tool calls sent to clients.")
         self.notes = counter("notes", "The parser's notes on what models wrote.", "kind")
         self.loops = counter("loops_stopped", "Generations aborted because they looped.")
@@ -31,7 +31,7 @@ class Metrics:
         self.duration = seconds("request", "From a request to its end.")
         self.open = Gauge(
             "toolwire_open_requests",
-            "Chat requests in progress.",
+            "Requests in progress.",
             registry=registry,
             multiprocess_mode="livesum",
         )

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from toolwire.gateway import legacy
 from toolwire.gateway.apis import APIS
 from toolwire.gateway.backends import RAW_BACKENDS
 from toolwire.gateway.backends.base import Engine, Generation
@@ -103,6 +104,11 @@ class Planner:
         """The tokens of a request's prompt, whether or not it fits."""
         chat = APIS[path].decode({"max_tokens": 1} | read_fields(body)).chat
         return len(self._prompter.prompt(self._read(chat)).ids)
+
+    def completion(self, body: bytes, engine: Engine) -> bytes:
+        fields = read_fields(body)
+        self._settings.check_model(fields.get("model"), engine.model)
+        return legacy.payload_for(fields, engine.model, self._backend.own_fields)
 
     def probes(self, text: str, engine: Engine) -> list[bytes]:
         """Requests whose answer can only be `ForcedWord`, if the engine applies constraints."""

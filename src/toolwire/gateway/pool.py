@@ -61,6 +61,10 @@ class PlannerPool:
         async with self._turn_of(body):
             return int(await self._run("count", path, body))
 
+    async def completion(self, body: bytes, engine: Engine) -> bytes:
+        async with self._turn_of(body):
+            return bytes(await self._run("completion", body, engine))
+
     async def probes(self, text: str, engine: Engine) -> list[bytes]:
         return list(await self._run("probes", text, engine))
 

@@ -80,6 +80,12 @@ def test_a_client_that_leaves_aborts_the_generation(engine, gateway):
     assert script.outcome()["written"].count("word") < 1000
 
 
+def test_plain_completions(engine, gateway):
+    cue = engine.script("It is cold.").cue
+    reply = gateway.client.completions.create(model=gateway.model, prompt=cue)
+    assert reply.choices[0].text == "It is cold."
+
+
 def test_several_choices_and_the_engines_own_fields(engine, gateway):
     extra = {"cache_salt": "tenant", "priority": 0, "min_tokens": 1}
     reply = gateway.create(engine.script("It is cold.").cue, n=2, extra_body=extra)

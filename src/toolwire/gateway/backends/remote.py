@@ -110,6 +110,14 @@ class RemoteBackend(Backend):
                 self._engine = None  # It may have restarted, with another name or context length.
             raise
 
+    async def pass_on(self, path: str, payload: bytes) -> AsyncGenerator[bytes, None]:
+        """The engine's answer as it comes. Closing this is an abort."""
+        async with self._request(path, payload) as (body, watchdog):
+            while data := await body.readany():
+                watchdog.waiting_since = None
+                yield data
+                watchdog.waiting_since = monotonic()
+
     def _read_events(self, events: list[bytes], outcome: Outcome) -> Iterator[str]:
         """Their text in one piece. A fault among them is raised after the text before it."""
         texts = []
