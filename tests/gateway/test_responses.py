@@ -105,6 +105,15 @@ def test_a_cut_call_is_never_done(engine, gateway, name):
     assert (last["type"], last["response"]["output"]) == ("response.incomplete", [])
 
 
+def test_an_answers_logprobs(engine, gateway, stream):
+    scores = {"tokens": ["Hi"], "token_logprobs": [-0.5], "top_logprobs": [{"Ho": -2, "Hi": -0.5}]}
+    event = json.dumps({"choices": [{"text": "Hi", "logprobs": scores}]})
+    script = engine.script([f"data: {event}\n\n".encode()])
+    [token] = gateway.respond(script.cue, stream, top_logprobs=1).output[0].content[0].logprobs
+    assert (token.logprob, [other.token for other in token.top_logprobs]) == (-0.5, ["Hi"])
+    assert script.request["logprobs"] == 1
+
+
 def test_choices_formats_and_limits_reach_the_engine(engine, gateway):
     script = engine.script(call("maps__weather"))
     choice = {"type": "function", "name": "weather"}

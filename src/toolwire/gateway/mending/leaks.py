@@ -63,7 +63,7 @@ class Leaks:
         self._seen: list[str] = []
         """All the text but `_undecided`. It is what has passed, and then `_held`."""
         self._held: list[str] = []
-        self._undecided = ""
+        self._undecided: list[str] = []
         self._passed = 0
         self._started = False
         self._readings: dict[Format, _Reading] = {}
@@ -77,7 +77,7 @@ class Leaks:
 
     @property
     def text(self) -> str:
-        return "".join([*self._seen, self._undecided])
+        return "".join([*self._seen, *self._undecided])
 
     def disarm(self) -> None:
         """Look for no calls."""
@@ -88,15 +88,17 @@ class Leaks:
         if calm and text and not text[-1].isspace():
             self._seen.append(text)
             return [self._kind(text)]
-        text = self._undecided + text
+        self._undecided.append(text)
+        if not text.strip():  # It decides nothing, and a model can write it without end.
+            return []
+        text = "".join(self._undecided)
         if not self._started and not self._start(text.lstrip()):
-            self._undecided = text
             return []
         if self.trims:
             text, self.trims = text.lstrip("\n"), False
         # Spaces wait too: before a call they are layout.
         decided = self._dialects.markers.split(text)[0].rstrip() if self._tools else text
-        self._undecided = text[len(decided) :]
+        self._undecided = [rest] if (rest := text[len(decided) :]) else []
         self._read(decided)
         if looping := next((each for each in self._readings.values() if each.looping), None):
             if self._kind is Content:
@@ -107,14 +109,14 @@ class Leaks:
 
     def abandon(self) -> str:
         """The text that has not passed. No call is looked for in it any more."""
-        text = "".join([*self._held, self._undecided])
-        self._seen, self._held, self._undecided, self._passed = [], [], "", 0
+        text = "".join([*self._held, *self._undecided])
+        self._seen, self._held, self._undecided, self._passed = [], [], [], 0
         self._readings, self._racing, self._started = {}, False, False
         return text
 
     def finish(self, finish: Finish) -> list[Event]:
-        self._read(self._undecided)
-        self._undecided = ""
+        self._read("".join(self._undecided))
+        self._undecided = []
         for reading in self._readings.values():
             reading.take(reading.parser.finish(finish))
         if best := self._best(finish):

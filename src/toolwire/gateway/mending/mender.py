@@ -16,6 +16,8 @@ from toolwire.tools import Tools
 from toolwire.wire import Terms
 
 _ENDS_THOUGHT = re.compile(r"[\n\w.!?)>\u3002\uff01\uff1f]?").fullmatch
+_MAX_CLOSERS = 64
+"""Each is judged by all the text before it. Later ones are text, which keeps time linear."""
 
 
 class Mender:
@@ -38,7 +40,7 @@ class Mender:
         self._answer = Leaks(dialects, self._tools, Content)
         self._thoughts = Leaks(dialects, self._tools, Reasoning)
         self._calls = Calls(terms.tools)
-        self._start: str | None = ""
+        self._start: list[str] | None = []
         """The content, until it shows whether it starts with a frame."""
         self._frame: Parser | None = None
         self._frame_format: Format | None = None
@@ -47,6 +49,7 @@ class Mender:
         """The endpoint has a parser for reasoning, so only a closer can be left over from it."""
         self._may_close = True
         self._suspect = dialects.closers.initial.search
+        self._closers = 0
         self._before_closer = ""
         self._waits = waits_for_closer
         self._kept: list[str] = []
@@ -76,7 +79,7 @@ class Mender:
         events: list[Event] = []
         while start := self._start:
             self._start = None
-            events += self._unframed(start)
+            events += self._unframed("".join(start))
         if self._frame is not None:
             events += self._routed(self._frame.finish(reason))
         rest, self._before_closer = self._before_closer, ""
@@ -88,10 +91,12 @@ class Mender:
 
     def _content(self, text: str) -> list[Event]:
         if self._start is not None:
-            text = self._start + text
+            self._start.append(text)
+            if not text.strip():
+                return []
+            text = "".join(self._start)
             start, words = text.lstrip(), self._dialects.frame_words
-            if not start or start in words.heads:
-                self._start = text
+            if start in words.heads:
                 return []
             self._start = None
             if match := words.pattern.match(start):
@@ -125,10 +130,15 @@ class Mender:
         for match in self._dialects.closers.pattern.finditer(decided):
             events += self._say(text[said : match.start()])
             said = match.start()
-            if self._may_close and self._closes_reasoning(match[0]):
+            self._closers += 1
+            if (
+                self._may_close
+                and self._closers <= _MAX_CLOSERS
+                and self._closes_reasoning(match[0])
+            ):
                 thought, self._kept = "".join([*self._kept, self._answer.abandon()]), []
                 self._may_close = self._answered = False
-                self._start, self._answer.trims = "", True
+                self._start, self._answer.trims = [], True
                 events += [Note("repaired", "reasoning had a closer and no opener")]
                 return (
                     events + self._think(thought.strip("\n")) + self._content(text[match.end() :])
