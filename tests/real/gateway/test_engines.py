@@ -1,5 +1,7 @@
 """The gateway in front of the real vLLM and SGLang servers, whose model is scripted."""
 
+import json
+
 import pytest
 
 from tests.gateway.running import StartupError, calls_of, serve
@@ -82,8 +84,8 @@ def test_a_client_that_leaves_aborts_the_generation(engine, gateway):
 
 def test_plain_completions(engine, gateway):
     cue = engine.script("It is cold.").cue
-    reply = gateway.client.completions.create(model=gateway.model, prompt=cue)
-    assert reply.choices[0].text == "It is cold."
+    reply = json.load(gateway.request("POST", "/v1/completions", {"prompt": cue}))
+    assert reply["choices"][0]["text"] == "It is cold."
 
 
 def test_several_choices_and_the_engines_own_fields(engine, gateway):

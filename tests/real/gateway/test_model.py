@@ -133,6 +133,9 @@ def test_llama_cpp_as_a_router_and_its_penalties(granite_gguf, tmp_path):
             serve("--backend", "llamacpp", "--url", url).__enter__()
         with serve("--backend", "llamacpp", "--url", url, "--model", granite_gguf.stem) as named:
             assert named.ask("Hi.", False, max_tokens=1)[1] == "length"
+            plain = {"prompt": "One, two, three,", "max_tokens": 1, "temperature": 0}
+            [choice] = json.load(named.request("POST", "/v1/completions", plain))["choices"]
+            assert choice["text"] == " four"
 
         far_back = f"{'The password is walrus. ' * 9}{'Go on. ' * 40}What is the password?"
         messages = [
