@@ -10,6 +10,7 @@ from toolwire.gateway.settings import MAX_BODY_BYTES, MAX_TOOLS_BYTES
 from .engine import CONTEXT
 from .tiny import tool
 
+BROKEN = tool(a={"$ref": "#/nowhere"})["function"]
 CHAT = "/v1/chat/completions"
 
 
@@ -51,7 +52,7 @@ def user(content):
         ({"tool_choice": {"type": "some"}, "tools": [tool()]}, "tool_choice", "some"),
         ({"response_format": {"type": "yaml"}}, "response_format.type", "yaml"),
         ({"response_format": {"type": "json_schema"}}, "response_format", "json_schema"),
-        ({"tools": [tool(a={"$ref": "#/nowhere"}) | {"strict": True}]}, None, "weather"),
+        ({"tools": [{"type": "function", "function": BROKEN | {"strict": True}}]}, None, "weather"),
         ({"chat_template_kwargs": {"tools": []}}, "chat_template_kwargs", "cannot set"),
     ],
 )

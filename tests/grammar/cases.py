@@ -238,6 +238,48 @@ TURNS = {
         [ones(reversed(LETTERS))],
         [ones("ct" + "s" * 20), ones("abc")],
     ),
+    "many required keys": Case(
+        "glm47",
+        [tool(LETTERS, "abcdefghijklmnop", strict=False)],
+        FORCED,
+        [ones(LETTERS), ones("tbacdefgrhijklmnops")],
+        [ones(key for key in LETTERS if key != missing) for missing in "ahp"],
+    ),
+    **{
+        f"required keys among many tools in {format}": Case(
+            format,
+            [
+                tool(dict.fromkeys(keys, INTEGER), keys[:4], name=name, strict=False)
+                for name, keys in [
+                    ("find", "abcdefg"),
+                    *((f"t{n}", f"abcd{n:03}") for n in range(99)),
+                ]
+            ],
+            FORCED,
+            [written(format, dict.fromkeys(keys, 1)) for keys in ("gfedcba", "aebfcgd", "dbca")],
+            [written(format, dict.fromkeys(keys, 1)) for keys in ("abcefg", "gfe", "")],
+        )
+        for format in ("hermes", "glm47")
+    },
+    "more tools than names are held for": Case(
+        "hermes",
+        [{"name": f"t{n}"} for n in range(20_000)],
+        FORCED,
+        [written("hermes", {"q": 1}, name="t19999")],
+        ["Hi."],
+    ),
+    "dependencies among many keys": Case(
+        "hermes",
+        [
+            tool(
+                LETTERS | dict.fromkeys("uvwx", INTEGER),
+                dependentRequired={k: ["x"] for k in "abcde"},
+            )
+        ],
+        FORCED,
+        [written("hermes", dict.fromkeys("abcdex", 1)), written("hermes", {"f": 1})],
+        [],
+    ),
     "more keys than a parameter has bits": Case(
         "glm47",
         [tool({f"k{n}": INTEGER for n in range(70)}, ["k69"])],
@@ -258,6 +300,16 @@ TURNS = {
         FORCED,
         [glm(("x-id", 1), ("id", "a"), ("i", 2), ("id2", 3), ("New York", 4))],
         [glm(("x", "a")), glm(("id", "a"), ("id", 1)), glm(("id", "a"), ("id ", 1))],
+    ),
+    "a key that starts with a slash": Case(
+        "glm47", [tool({}, additionalProperties=INTEGER)], FORCED, [glm(("/dev", 1))], []
+    ),
+    "a string or an object with required keys": Case(
+        "glm47",
+        [tool({"v": {"anyOf": [STRING, tool({"a": INTEGER}, "a")["parameters"]]}}, strict=False)],
+        FORCED,
+        [glm(("v", "{x} [1]")), glm(("v", '{"a": 1}'))],
+        [glm(("v", "{}"))],
     ),
     "no schema": Case("glm47", [{"name": "find"}], FORCED, [glm()], [glm(("q", "a"))]),
     **{
@@ -367,16 +419,66 @@ VALUES = {
         [7],
     ),
 }
+
+ONLY_A, ONLY_B = ({"type": "object", "properties": {k: INTEGER}, "required": [k]} for k in "ab")
+WORDS = "some words " * 30
+
+# The same for tools that are not strict.
+ORDINARY_VALUES = {
+    "empty properties": ({"type": "object", "properties": {}}, [{"stage": "test"}], [[1]]),
+    "keys of two branches": ({"anyOf": [ONLY_A, ONLY_B]}, [{"a": 1, "b": 2}], [{"a": "x"}]),
+    "a key under then": (
+        ONLY_A | {"if": {"required": ["a"]}, "then": ONLY_B},
+        [{"a": 1, "b": 2}],
+        [{"b": 2}],
+    ),
+    "a key of two patterns": (
+        {"type": "object", "patternProperties": {"^a": INTEGER, "z$": {"maximum": 5}}},
+        [{"az": 5, "a": 9}],
+        [{"az": 9}],
+    ),
+    "a key of a pattern that is not held": (
+        {"type": "object", "patternProperties": {"(a)\\1": INTEGER}, "additionalProperties": False},
+        [{"aa": 1}],
+        [],
+    ),
+    "a user in a URI": (
+        STRING | {"format": "uri"},
+        ["ssh://git@host/x", "a://[::1]/"],
+        ["a://b@c@"],
+    ),
+    "IPv4 in IPv6": (STRING | {"format": "ipv6"}, ["1::d6:192.168.0.1"], ["1:2:3:4:5:6:7:1.2.3.4"]),
+    "a constant's keys": ({"const": {"a": 1, "b": 2}}, [{"a": 1, "b": 2}], [{"a": 1}]),
+    "a counted class": (
+        STRING | {"pattern": "^[a-z][a-z ]{2,199}$"},
+        [WORDS[:3], WORDS[:200]],
+        [WORDS[:2], WORDS[:201], " " + WORDS[:9], "some Words"],
+    ),
+    "lengths of free text": (
+        STRING | {"minLength": 100, "maxLength": 280},
+        [WORDS[:100], WORDS[:280], f'a "<b>"\n{WORDS}'[:280], "é" * 280],
+        [WORDS[:99], WORDS[:281]],
+    ),
+    "letters and a length": (
+        STRING | {"pattern": "^[\\p{L}\\p{N}\\p{P}\\s]{1,256}$"},
+        ["Größe 7,\n日本", WORDS[:256]],
+        ["", WORDS[:257], "a+b"],
+    ),
+}
 VALUE_FORMATS = ("hermes", "qwen3_coder", "minimax_m3", "gemma4", "pythonic", "kimi_k3")
 
 
+VALUE_CASES = [(name, format) for name in VALUES for format in VALUE_FORMATS]
+VALUE_CASES += [(name, format) for name in ORDINARY_VALUES for format in VALUE_FORMATS[:2]]
+
+
 def value_case(name, format):
-    schema, valid, invalid = VALUES[name]
+    schema, valid, invalid = (VALUES | ORDINARY_VALUES)[name]
     endless = {
         "type": "object",
         "properties": {"b": {"$ref": "#/$defs/endless"}},
         "required": ["b"],
     }
-    definition = tool({"v": schema}, "v", **{"$defs": {"endless": endless}})
+    definition = tool({"v": schema}, "v", strict=name in VALUES, **{"$defs": {"endless": endless}})
     texts = ([written(format, {"v": value}) for value in values] for values in (valid, invalid))
     return Case(format, [definition], FORCED, *texts)

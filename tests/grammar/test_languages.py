@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from toolwire.grammar.languages.automata import automaton, matches
+from toolwire.grammar.languages.automata import MAX_WORK, automaton, build, matches
 from toolwire.grammar.languages.numbers import Bound, floats, integers
 from toolwire.grammar.languages.patterns import searched
 from toolwire.grammar.tree import alt
@@ -39,11 +39,14 @@ def test_patterns_are_searched_as_python_searches_them():
         assert found == list(filter(re.compile(pattern).search, texts)), pattern
 
 
-@pytest.mark.parametrize(
-    "pattern", ["(a)\\1", "\\bword", "(?<=a)b", "(?i)a", "(", "a)", "[a", "*", "a.{30}$", "a{9999}"]
-)
+@pytest.mark.parametrize("pattern", ["(a)\\1", "\\bword", "(?<=a)b", "(?i)a", "(", "a)", "[a", "*"])
 def test_a_pattern_that_cannot_be_held_has_no_language(pattern):
     assert searched(pattern) is None
+
+
+@pytest.mark.parametrize("pattern", ["a.{30}$", "a{999999999}", "((a{99}){99}){99}"])
+def test_an_automaton_stops_at_its_cap(pattern):
+    assert build(searched(pattern)) == (None, MAX_WORK)
 
 
 NUMBERS = [0, 1, 9, 10, 11, 99, 100, 101, 255, 2**53, 2**63, 0.1, 0.25, 0.3, 2.5, 99.99, 1e-7, 6e23]

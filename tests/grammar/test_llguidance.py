@@ -16,8 +16,9 @@ def test_turns(name):
     cases.TURNS[name].check(Llguidance)
 
 
-@pytest.mark.parametrize("format", cases.VALUE_FORMATS[:3])
-@pytest.mark.parametrize("name", cases.VALUES)
+@pytest.mark.parametrize(
+    ("name", "format"), [case for case in cases.VALUE_CASES if case[1] in cases.VALUE_FORMATS[:3]]
+)
 def test_values(name, format):
     cases.value_case(name, format).check(Llguidance)
 

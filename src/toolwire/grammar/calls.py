@@ -9,12 +9,14 @@ from string import Formatter
 from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.languages.quoting import escaped
 from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordSlot
+from toolwire.grammar.request import Offered
 from toolwire.grammar.tree import (
     DIGIT,
     NOTHING,
     Node,
     Quoting,
     Seq,
+    Text,
     alt,
     atom,
     joined,
@@ -27,28 +29,31 @@ from toolwire.grammar.values.builder import Builder, Codec, Shared
 from toolwire.grammar.values.raw import RawText, member_view, note_confusion
 from toolwire.schema import Branch, Schema
 from toolwire.syntax import Format, Word
-from toolwire.tools import Tool
 
-ORDER_BUDGET = 8192
-"""Rules for the orders of all the tools' keys, which is 0.4 s of xgrammar's compile time."""
-_MOST_FOR_ONE = 4096
+MAX_NAMES = 120_000
+"""Characters of all the tools' names, which is about 4,096 tools. Past it, any name will do."""
+_PER_NAME = 8
 
 _JSON = Quoting('"')
 _COUNT = rep(DIGIT, 1, 6)
 _ID = whole(r"[\w.:-]{1,64}")
+_ANY_NAME = whole(r"[\w.:/@$+-]+")
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
 class Calls:
-    def __init__(self, format: Format, tools: Sequence[Tool], shared: Shared) -> None:
+    def __init__(self, format: Format, tools: Sequence[Offered], shared: Shared) -> None:
         self.format = format
-        self.tools = [
-            Builder(
-                t.name, _NO_ARGUMENTS if t.parameters is None else t.parameters, t.strict, shared
-            )
-            for t in tools
-        ]
-        self._budget = min(ORDER_BUDGET // max(len(tools), 1), _MOST_FOR_ONE)
+        self._named = sum(len(tool.name) + _PER_NAME for tool in tools) <= MAX_NAMES
+        self.unread = [tool.name for tool in tools if tool.schema is None or not self._named]
+        """The tools whose arguments are free, since their schemas were too much to read."""
+        if not self._named:
+            if strict := next((tool.name for tool in tools if tool.strict), None):
+                raise ValueError(f"tool {strict!r}: {len(tools)} tools are too many for a grammar")
+            tools = [Offered("", False, None)]
+        builders = {tool: _builder(tool, shared) for tool in tools}
+        self.tools = list(builders.values())
+        self._by_priority = [builders[t] for t in sorted(tools, key=lambda tool: tool.priority)]
         self._arguments: dict[tuple[Builder, Pairs], Node] = {}
         self._bodies: dict[int, Node] = {}
 
@@ -85,7 +90,8 @@ class Calls:
             before = first.node if isinstance(first, Fixed) else ""
             after = last.node if isinstance(last, Fixed) else ""
             inside = [pieces[isinstance(first, Fixed) : len(pieces) - isinstance(last, Fixed)]]
-            choice = rule(alt(*[self._call(inside, tool) for tool in self.tools]))
+            calls = {tool: self._call(inside, tool) for tool in self._by_priority}
+            choice = rule(alt(*map(calls.__getitem__, self.tools)))
             options.append(seq(before, choice, after))
         return rule(alt(*options))
 
@@ -109,13 +115,14 @@ class Calls:
         return alt(*options)
 
     def _word(self, slot: WordSlot, name: str) -> Node:
-        word, tail = slot
+        word, tail, _ = slot
+        spelled = _spelled(name, word) if self._named else _ANY_NAME
         if word.role in ("name", "name again"):
-            return atom(_spelled(name, word), tail)
+            return atom(spelled, tail)
         ids = self.format.ids
         if word.role == "named id" or (word.role == "id" and ids.strict):
             random = whole(f"[A-Za-z0-9]{{{ids.random_length}}}")
-            fields = {"name": _spelled(name, word), "index": _COUNT, "random": random}
+            fields = {"name": spelled, "index": _COUNT, "random": random}
             parts = Formatter().parse(ids.form)
             return seq(
                 *[seq(text, atom(fields[key]) if key else "") for text, key, _, _ in parts], tail
@@ -124,16 +131,17 @@ class Calls:
 
     def _all_arguments(self, pairs: Pairs, tool: Builder) -> Node:
         if (tool, pairs) not in self._arguments:
+            tool.budget.begin_tool(takes_all=tool.strict or tool is self._by_priority[-1])
             build = partial(self._union, pairs, tool)
-            self._arguments[tool, pairs] = tool.complete(build, self.format.name)
+            self._arguments[tool, pairs] = tool.complete(build, self.format.name, pairs)
         return self._arguments[tool, pairs]
 
-    def _union(self, pairs: Pairs, tool: Builder) -> Node:
-        listed = [shape for shape in tool.shapes(tool.root) if "object" in shape.types]
+    def _union(self, pairs: Pairs, tool: Builder, schema: Schema) -> Node:
+        listed = [shape for shape in tool.shapes(schema) if "object" in shape.types]
         shapes = [shape for found in listed for shape in containers.objects(tool, found)]
-        if len(tool.root.branches) > 1 and pairs.typed_by_schema:
-            note_confusion(tool, tool.root)
-        options = []
+        if len(schema.branches) > 1 and pairs.typed_by_schema:
+            note_confusion(tool, schema)
+        options, crowded = [], containers.is_crowded(shapes)
         for shape in shapes:
             inside = containers.members(
                 tool,
@@ -141,11 +149,17 @@ class Calls:
                 partial(_pair, pairs.each, tool, shape, shapes),
                 pairs.between,
                 is_sorted=pairs.is_sorted,
-                budget=max(self._budget // len(shapes), containers.NESTED_BUDGET),
+                top=True,
+                crowded=crowded,
                 alike=pairs if len(shapes) == 1 else None,
             )
             options.append(inside)
         return alt(*options)
+
+
+def _builder(tool: Offered, shared: Shared) -> Builder:
+    schema = tool.decoded()
+    return Builder(tool.name, _NO_ARGUMENTS if schema is None else schema, tool.strict, shared)
 
 
 def _pair(
@@ -158,7 +172,7 @@ def _pair(
             if type(piece) is Fixed:
                 part = piece.node
             elif type(piece) is WordSlot:
-                part = _key(key, piece, tool.strict)
+                part = _key(key, piece, tool)
             elif type(piece) is ValueSlot:
                 part = _value(piece.codec, tool, shape, union, key, schema)
             if part is NOTHING:
@@ -179,18 +193,20 @@ def _value(
     return tool.value(schema, member_view(shape, key), codec)
 
 
-def _key(key: Node, slot: WordSlot, strict: bool) -> Node:
-    word, tail = slot
+def _key(key: Node, slot: WordSlot, tool: Builder) -> Node:
+    word, tail, _ = slot
     if word.role not in ("key", "key again"):
         return atom(_COUNT if word.role == "number" else "", tail)
     if isinstance(key, str):
         return atom(_spelled(key, word), tail)
-    if word.role == "key again" and strict:
+    if word.role == "key again" and tool.strict:
         return NOTHING  # No grammar can make a closer repeat a key that it does not know.
     if word.spelling == "json":
-        return keys.key(key, keys.free_of(""), tail, _JSON)
+        return keys.key(tool, key, Text(keys.free_of(""), (), tail, _JSON))
     punctuation = keys.PUNCTUATION if word.spelling == "bare" else ""
-    return keys.key(key, keys.free_of(keys.MARKUP + punctuation + tail[:1]), tail)
+    # Where the key is the tag's name, a slash in front would make that a closer.
+    spelling = keys.free_of(keys.MARKUP + punctuation + tail[:1], "/" * slot.names_tag)
+    return keys.key(tool, key, Text(spelling, tail=tail))
 
 
 def _spelled(text: str, word: Word) -> str:

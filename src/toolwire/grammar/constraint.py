@@ -15,13 +15,14 @@ from toolwire.grammar.fallback import calls_schema, xgrammar_holds_tags
 from toolwire.grammar.printers.gbnf import to_gbnf
 from toolwire.grammar.printers.lark import to_lark
 from toolwire.grammar.printers.tag import tag_of, to_xgrammar
-from toolwire.grammar.request import Request, answer_schema, choose
+from toolwire.grammar.request import Offered, Request, answer_schema, within_size
 from toolwire.grammar.turn import Reasoning, Turn
-from toolwire.grammar.values.builder import ANSWER, Builder, Shared
+from toolwire.grammar.values.builder import ANSWER, Builder, Shared, Unenforced
 from toolwire.grammar.values.literals import Literals
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import JSON, Format
 from toolwire.tools import Tool, Tools, field
+from toolwire.wire.terms import Terms
 
 _REMEMBERED = 16
 """Grammars that are kept, because an agent sends the same tools with every turn."""
@@ -40,43 +41,43 @@ def constrain(
     """The grammar of the replies that a request allows, in the model's own format.
 
     By default it covers what follows reasoning. With `reasoning_open` it starts inside that block,
-    and with `prompt` it covers the whole output. Raises ValueError for a choice or a schema that
-    cannot be met, naming the tool and the place.
+    and with `prompt` it covers the whole output. Raises ValueError for a choice that cannot be
+    met, and for a strict tool's schema that cannot be held, naming the tool and the place.
     """
     format, tools = resolve(format), Tools.of(tools)
     reasoning: Reasoning = "open" if reasoning_open else "past"
     if prompt is not None and reasoning_open is None:
         reasoning = "open" if starts_in_reasoning(format, prompt) else "possible"
 
-    choice, answer = choose(tool_choice, tools), answer_schema(response_format)
-    request = Request(
-        [
-            Tool(name, tools.schema(name), bool(field(tools.definitions[name], "strict")))
-            for name in choice.names
-        ],
-        choice.forced,
-        many=parallel is not False and not choice.single,
-        answer=None if choice.forced else answer,
-    )
-    return Constraint(_grammar(format, reasoning, request.encoded()))
+    terms = Terms.of(tools, tool_choice=tool_choice, parallel=parallel)
+    offered = [
+        Offered.of(name, bool(field(tools.definitions[name], "strict")), tools.schema(name))
+        for name in terms.allowed
+    ]
+    schema = answer_schema(response_format)
+    answer = None if schema is None or terms.forces_call else Offered.of(ANSWER, True, schema)
+    request = Request(within_size(offered, answer), terms.forces_call, terms.parallel, answer)
+    return Constraint(_grammar(format, reasoning, request))
 
 
 class _Grammar:
-    def __init__(self, format: Format, reasoning: Reasoning, encoded: bytes) -> None:
+    def __init__(self, format: Format, reasoning: Reasoning, request: Request) -> None:
         self.format = format
-        self.request = request = Request.decoded(encoded)
-        shared: Shared = {}
+        self.request = request
+        any_strict = request.answer is not None or any(tool.strict for tool in request.tools)
+        shared = Shared(len(request.tools), any_strict)
         calls = Calls(format, request.tools, shared)
         schemas, answer = list(calls.tools), None
         if request.answer is not None:
-            builder = Builder(ANSWER, request.answer, True, shared)
+            builder = Builder(ANSWER, request.answer.decoded(), True, shared)
             codec = Literals(JSON, stops=prose.content_stops(format))
-            answer = builder.complete(partial(builder.value, builder.root, None, codec), "JSON")
+            answer = builder.complete(partial(builder.value, view=None, codec=codec), "JSON", codec)
             schemas.append(builder)
 
         turn = Turn(format, calls, forced=request.forced, many=request.many, answer=answer)
         self.root = turn.spell(reasoning)
-        self.unenforced = dict.fromkeys(found for each in schemas for found in each.unenforced)
+        found = [Unenforced(name, "#", "parameters") for name in calls.unread]
+        self.unenforced = dict.fromkeys(found + [u for each in schemas for u in each.unenforced])
 
     @cached_property
     def xgrammar(self) -> str:
@@ -120,7 +121,9 @@ class Constraint:
         request = self._grammar.request
         if not request.tools:
             raise ValueError("a JSON schema describes calls, and this request allows none")
-        return calls_schema(request.tools, single=not request.many)
+        return calls_schema(
+            [Tool(t.name, t.decoded()) for t in request.tools], single=not request.many
+        )
 
     def for_xgrammar(self) -> tuple[OneOf["structural_tag", "json_schema"], dict[str, Any]] | None:
         """The best that the installed xgrammar can hold. None means to run free."""

@@ -86,7 +86,7 @@ class _Rooted:
         copied: dict[str, Any] = {}
         for keyword, value in schema.items():
             if keyword == "$ref" and isinstance(value, str):
-                copied[keyword] = "#/$defs/" + self._define(self.document.target(value))
+                copied[keyword] = "#/$defs/" + self._define(self.document.target(schema))
             elif keyword in _MAPS and isinstance(value, dict):
                 copied[keyword] = {key: self.copy(member) for key, member in value.items()}
             elif keyword not in _RESOLVED:

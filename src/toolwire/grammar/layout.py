@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cache
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from toolwire.grammar.tree import (
     SPACE,
     Node,
+    Seq,
     alt,
     rep,
+    rule,
     seq,
     shortest_stops,
     without,
@@ -20,6 +21,7 @@ from toolwire.grammar.values.elements import NestedElements
 from toolwire.grammar.values.literals import Literals
 from toolwire.grammar.values.raw import RawText
 from toolwire.syntax import Format, nodes
+from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Slot, paths, stops
 
 
@@ -34,6 +36,8 @@ class Fixed(NamedTuple):
 class WordSlot(NamedTuple):
     word: nodes.Word
     tail: str
+    names_tag: bool = False
+    """It stands right after an angle bracket."""
 
 
 class ValueSlot(NamedTuple):
@@ -55,7 +59,7 @@ class Pairs:
 
     def __init__(self, each: Form, between: Node, is_sorted: bool) -> None:
         self.each = each
-        self.between = between
+        self.between = between and rule(between)
         self.is_sorted = is_sorted
         codecs = [
             piece.codec for pieces in each for piece in pieces if isinstance(piece, ValueSlot)
@@ -154,7 +158,9 @@ class Layout:
                 while sequence and isinstance(sequence[0], str) and not tail.strip():
                     tail += str(sequence.pop(0))
                 if isinstance(piece, nodes.Word):
-                    pieces.append(WordSlot(piece, tail))
+                    before = pieces[-1].node if pieces and isinstance(pieces[-1], Fixed) else ""
+                    last = before.parts[-1] if isinstance(before, Seq) else before
+                    pieces.append(WordSlot(piece, tail, str(last).endswith("<")))
                 else:
                     pieces.append(ValueSlot(self._codec(piece, tail)))
         return pieces
@@ -213,9 +219,9 @@ def _settled(sequence: list[_Raw]) -> list[_Raw]:
 
 
 def _flexible(written: str) -> Node:
-    return alt(written, "", "\n", "\n\n") if "\n" in written else alt(written, "")
+    return alt("", written, "\n", "\n\n") if "\n" in written else alt("", written)
 
 
-@cache
+@per_format
 def layout(format: Format) -> Layout:
     return Layout(format)

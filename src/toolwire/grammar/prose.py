@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 
 from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.tree import (
     ANYTHING,
     SPACE,
-    TELLING,
-    Chars,
     Node,
     Prose,
     Text,
@@ -23,13 +20,14 @@ from toolwire.grammar.tree import (
     without,
 )
 from toolwire.syntax import Format, Word
+from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Paths, Place, Step, paths
 
 _BLANK = rep(SPACE)
 _NAME = whole(r"[\w.:/@$+-]+")
 
 
-@cache
+@per_format
 def reasoning(format: Format) -> Prose:
     graph = paths(format)
     steps = [step for step in graph.steps(graph.prose["reasoning"]) if not step.draft]
@@ -46,16 +44,24 @@ def _may_need_repair(graph: Paths, step: Step) -> bool:
     return any(found.repairs for found in (step, *graph.steps(step.to)))
 
 
-@cache
+@per_format
 def content_stops(format: Format) -> tuple[str, ...]:
     graph = paths(format)
     steps = graph.steps(graph.prose["content"])
     return shortest_stops(_acting(graph, [step for step in steps if not step.unmarked]))
 
 
-@cache
 def content(format: Format, *, blank: bool) -> Prose:
     """The text of the answer. Unless `blank`, it is more than whitespace."""
+    return _contents(format)[blank]
+
+
+@per_format
+def _contents(format: Format) -> dict[bool, Prose]:
+    return {blank: _content(format, blank) for blank in (False, True)}
+
+
+def _content(format: Format, blank: bool) -> Prose:
     graph = paths(format)
     inside = content_stops(format)
     drafts = [step for step in graph.steps(graph.prose["content"]) if step.unmarked]
@@ -69,26 +75,16 @@ def content(format: Format, *, blank: bool) -> Prose:
     # xgrammar lets a stop token stand for the text that spells it.
     leading += () if blank else format.end_of_turn
     leading = [t for t in dict.fromkeys(leading) if t and not any(stop in t for stop in inside)]
-    if not leading and blank:
-        return Prose(Text(language, inside), inside)
-
-    # A text that starts as one of those does holds them nowhere, which is cheap for xgrammar.
-    initials = list(dict.fromkeys(text[0] for text in leading))
-    other = seq(_BLANK, ~(SPACE | Chars.of(initials)), ANYTHING)
-    options: list[Node] = [Text(both(language, alt(other, _BLANK) if blank else other), inside)]
-    for initial in (initial for initial in initials if initial not in leading):
-        more = shortest_stops(
-            stop[:TELLING] for stop in (*inside, *leading) if stop in inside or stop[0] == initial
-        )
-        options.append(Text(both(language, seq(_BLANK, initial, ANYTHING)), more))
-    return Prose(alt(*options), (*inside, *leading))
+    solid = ANYTHING if blank else seq(_BLANK, ~SPACE, ANYTHING)
+    language = both(language, solid, complement(seq(_BLANK, alt(*leading), ANYTHING)))
+    return Prose(Text(language, inside), (*inside, *leading))
 
 
 def ends(format: Format) -> tuple[str, ...]:
     return content(format, blank=True).ends
 
 
-@cache
+@per_format
 def has_unmarked_calls(format: Format) -> bool:
     graph = paths(format)
     return any(step.unmarked for step in graph.steps(graph.start))

@@ -1,105 +1,82 @@
-"""Reads `tool_choice` and `response_format` in the shapes that requests have them."""
+"""What a grammar depends on, as a key to remember it by."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from toolwire.tools import Tool, Tools, field
+from toolwire.grammar.values.builder import ANSWER
+from toolwire.tools import field
 
-MAX_TOOLS = 4096
-"""Tools that one grammar offers. The largest MCP servers have a few hundred."""
+MAX_BYTES = 2 << 20
+"""The schemas that are read, as JSON. It is half a million tokens of a prompt."""
 
-MAX_BYTES = 16 << 20
-"""All the schemas as JSON. No model's context holds a quarter of that."""
 
-_MODES = {"auto": "auto", "none": "none", "required": "required", "any": "required"}
+class Offered(Struct, frozen=True):
+    """A tool or a response format, safe from later changes to the caller's dicts."""
+
+    name: str
+    strict: bool
+    schema: bytes | None
+    """As JSON. None if it cannot be read, or is past `MAX_BYTES`."""
+    required: tuple[str, ...] = ()
+    """The keys that are held even then."""
+
+    @classmethod
+    def of(cls, name: str, strict: bool, schema: object) -> "Offered":
+        keys = schema.get("required") if isinstance(schema, dict) else None
+        required = tuple(key for key in keys if type(key) is str) if type(keys) is list else ()
+        try:
+            return cls(name, strict, _encode(schema), required)
+        except (TypeError, ValueError, RecursionError) as error:
+            if not strict:
+                return cls(name, strict, None, required)
+            deep = isinstance(error, RecursionError)
+            problem = "is nested too deep at #" if deep else f"is not JSON: {error}"
+            raise ValueError(f"{_subject(name)}: the schema {problem}") from None
+
+    @property
+    def priority(self) -> tuple[bool, int]:
+        """The budget goes first to strict tools, and then to small ones."""
+        return not self.strict, len(self.schema or b"")
+
+    def decoded(self) -> Any:
+        if self.schema is None:
+            return {"required": list(self.required)}
+        try:
+            return msgspec.json.decode(self.schema)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(f"{_subject(self.name)}: the schema is not JSON: {error}") from None
+
+
+_encode = msgspec.json.Encoder().encode
+
+
+def _subject(name: str) -> str:
+    return ANSWER if name is ANSWER else f"tool {name!r}"
 
 
 class Request(Struct, frozen=True):
     """All that a grammar depends on besides the format and where the reply starts."""
 
-    tools: list[Tool]
+    tools: tuple[Offered, ...]
     forced: bool
     many: bool
-    answer: Any
-
-    def encoded(self) -> bytes:
-        """A key to remember its grammar by, safe from later changes to the caller's dicts."""
-        try:
-            encoded = msgspec.json.encode(self)
-        except (TypeError, ValueError, RecursionError):
-            raise ValueError(self._unreadable()) from None
-        if len(encoded) > MAX_BYTES:
-            largest = max(self.tools, key=lambda tool: len(msgspec.json.encode(tool)), default=None)
-            blame = f"; the largest tool is {largest.name!r}" if largest else ""
-            raise ValueError(f"the schemas take more than {MAX_BYTES >> 20} MB{blame}")
-        return encoded
-
-    @classmethod
-    def decoded(cls, encoded: bytes) -> "Request":
-        return _decode(encoded)
-
-    def _unreadable(self) -> str:
-        subjects = {f"tool {tool.name!r}": tool for tool in self.tools} | {
-            "response_format": self.answer
-        }
-        for subject, schema in subjects.items():
-            try:
-                msgspec.json.encode(schema)
-            except RecursionError:
-                return f"{subject}: the schema is nested too deep at #"
-            except (TypeError, ValueError) as error:
-                return f"{subject}: the schema is not JSON: {error}"
-        return "a schema is nested too deep"
+    answer: Offered | None
 
 
-_decode = msgspec.json.Decoder(Request).decode
-
-
-class Choice(NamedTuple):
-    names: list[str]
-    """The tools that may be called."""
-    forced: bool
-    single: bool = False
-
-
-def choose(tool_choice: Any, tools: Tools) -> Choice:
-    kind = tool_choice if isinstance(tool_choice, str) else field(tool_choice, "type")
-    if tool_choice is None:
-        kind = "auto"
-    if kind in ("function", "tool"):
-        return Choice([_offered(tool_choice, tools)], forced=True, single=True)
-
-    names = list(tools)
-    if kind == "allowed_tools":
-        allowed = field(tool_choice, "allowed_tools") or tool_choice
-        if not isinstance(listed := field(allowed, "tools"), list | tuple):
-            raise ValueError("tool_choice allowed_tools has no list of tools")
-        named = [tool for tool in listed if field(tool, "type") in (None, "function")]
-        names = list(dict.fromkeys(_offered(tool, tools) for tool in named))
-        kind = field(allowed, "mode") or "auto"
-    if not isinstance(kind, str) or kind not in _MODES:
-        raise ValueError(
-            f"tool_choice {tool_choice!r} is not auto, none, required, a function or allowed_tools"
-        )
-    if _MODES[kind] == "none":
-        return Choice([], forced=False)
-    if _MODES[kind] == "required" and not names:
-        raise ValueError("tool_choice requires a call, but no tool is offered")
-    if len(names) > MAX_TOOLS:
-        raise ValueError(f"{len(names)} tools are offered, and a grammar holds {MAX_TOOLS}")
-    return Choice(names, forced=_MODES[kind] == "required")
-
-
-def _offered(reference: Any, tools: Tools) -> str:
-    name = field(field(reference, "function") or reference, "name")
-    if not isinstance(name, str):
-        raise ValueError("tool_choice names no tool")
-    if name not in tools:
-        raise ValueError(f"tool_choice names the tool {name!r}, which is not offered")
-    return name
+def within_size(tools: list[Offered], answer: Offered | None) -> tuple[Offered, ...]:
+    """The tools, of which the largest lose their schemas if all are past `MAX_BYTES`."""
+    room, unread = MAX_BYTES, set()
+    for offered in sorted([*tools, *filter(None, [answer])], key=lambda each: each.priority):
+        if (room := room - len(offered.schema or b"")) < 0:
+            if offered.strict:
+                problem = f"the request's strict schemas take more than {MAX_BYTES >> 20} MB"
+                raise ValueError(f"{_subject(offered.name)}: {problem}")
+            unread.add(offered.name)
+    return tuple(replace(tool, schema=None) if tool.name in unread else tool for tool in tools)
 
 
 def answer_schema(response_format: Any) -> object | None:

@@ -11,6 +11,7 @@ Build nodes with the functions below. They pass `NOTHING` upwards, so no grammar
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeAlias
 
 from msgspec import Struct, structs
@@ -71,8 +72,10 @@ class Text(_Node, frozen=True):
     tail: str = ""
     quoting: Quoting | None = None
     longest: int | None = None
-    strict: bool = True
-    """Where a back end cannot count exactly, it allows too little. Otherwise, too much."""
+    strict: bool = False
+    """Every back end holds `longest`, if need be by allowing too little. Otherwise only some do."""
+    is_run: bool = False
+    """It is one class of characters that the back ends count by themselves."""
     unlike: Node = Alt(())
     """Texts that start as a rival literal does. A lexer has to leave them to that rival."""
     followers: str = ""
@@ -101,19 +104,10 @@ class Members(_Node, frozen=True):
     most: int | None
     strict: bool
     """With too many keys for every order, it keeps fewer orders. Otherwise it lets keys repeat."""
-    budget: int
-    """Rules that it may take in a notation without parameters."""
+    crowded: bool = False
+    """It is one of so many alternatives that a parser can follow only their declared orders."""
     sorted: tuple[int, ...] = ()
     """An order to keep besides the declared one."""
-
-    @property
-    def floating(self) -> int:
-        """How many keys can come in any order within the budget, while the rest are counted."""
-        count, budget = len(self.declared), self.budget // (self.most or self.least or 1)
-        if 1 << count <= budget:
-            return count
-        sizes = range(min(count, budget.bit_length()))
-        return max((size for size in sizes if count - size + 1 << size <= budget), default=0)
 
 
 class Rule:
@@ -204,6 +198,7 @@ def complement(body: Node) -> Node:
     return ANYTHING if body is NOTHING else NOTHING if body == ANYTHING else Not(body)
 
 
+@lru_cache(256)
 def without(*found: Node) -> Node:
     """The texts in which none of `found` occurs."""
     return complement(seq(ANYTHING, alt(*found), ANYTHING))
@@ -243,6 +238,19 @@ def any_order(members: Members) -> Node:
     return structs.replace(members, least=least * (least > fewest), most=None if implied else most)
 
 
+def nullable(node: Node) -> bool:
+    match node:
+        case Seq(parts) | And(parts):
+            return all(map(nullable, parts))
+        case Alt(options):
+            return any(map(nullable, options))
+        case Rep(body, least):
+            return least == 0 or nullable(body)
+        case Not(body):
+            return not nullable(body)
+    return node == ""
+
+
 def pruned(node: Node, dead: set[Rule]) -> Node:
     """`node` without the ways through `dead`."""
     match node:
@@ -256,6 +264,26 @@ def pruned(node: Node, dead: set[Rule]) -> Node:
             declared = tuple(pruned(member, dead) for member in declared)
             return any_order(structs.replace(node, declared=declared, extra=pruned(extra, dead)))
     return NOTHING if node in dead else node
+
+
+def objects_in(root: Node) -> list[Members]:
+    found: dict[Members, None] = {}
+    pending, seen = [root], set()
+    for node in pending:
+        if type(node) is Rule:
+            if node not in seen:
+                seen.add(node)
+                pending.append(node.body)
+        elif type(node) is Seq:
+            pending += node.parts
+        elif type(node) is Alt:
+            pending += node.options
+        elif type(node) is Rep:
+            pending.append(node.body)
+        elif type(node) is Members:
+            found[node] = None
+            pending += (*node.declared, node.extra)
+    return list(found)
 
 
 def shortest_stops(stops: Iterable[str]) -> tuple[str, ...]:

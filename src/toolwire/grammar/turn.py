@@ -6,9 +6,20 @@ from typing import Literal as OneOf
 
 from toolwire.grammar import prose
 from toolwire.grammar.calls import Calls
-from toolwire.grammar.languages.automata import nullable
 from toolwire.grammar.layout import Fixed, Form, Loop, layout
-from toolwire.grammar.tree import NOTHING, Atom, Node, Prose, alt, joined, maybe, rep, rule, seq
+from toolwire.grammar.tree import (
+    NOTHING,
+    Atom,
+    Node,
+    Prose,
+    alt,
+    joined,
+    maybe,
+    nullable,
+    rep,
+    rule,
+    seq,
+)
 from toolwire.syntax import Format, nodes
 from toolwire.syntax.nodes import written_options
 

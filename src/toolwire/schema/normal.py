@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolwire.schema.document import COMBINATORS, Conjunction, Document, Part
-from toolwire.schema.patterns import Search
 
 ALL_TYPES = frozenset({"string", "integer", "number", "boolean", "null", "array", "object"})
 """A value has one of these: "number" is a number that is not whole."""
@@ -84,8 +83,12 @@ class Schema:
     @classmethod
     def of(cls, document: Document, subschemas: tuple[object, ...]) -> Schema:
         key = tuple(map(id, subschemas))
-        if (schema := document.schemas.get(key)) is None:
-            schema = document.schemas[key] = cls(document, subschemas)
+        schema: Schema | None = document.schemas.get(key)
+        if schema is None:
+            targets = {id(target): target for target in map(document.resolved, subschemas)}
+            schema = cls(document, tuple(targets.values()))
+            schema = document.schemas[key] = document.schemas.setdefault(tuple(targets), schema)
+            document.known.append(subschemas)
         return schema
 
     @property
@@ -138,6 +141,7 @@ class Branch:
             self.types = frozenset(type for type, _ in self.values)
 
     def _keep(self, values: list[object]) -> None:
+        self.document.meter(len(values))
         listed = {identity(value): value for value in values}
         if self.values is not None:
             listed = {key: value for key, value in self.values.items() if key in listed}
@@ -161,6 +165,7 @@ class Branch:
         """The declared keys in order, each with the subschemas that always declare it."""
         declared: dict[str, tuple[object, ...]] = {}
         for properties in self.keyword("properties", dict):
+            self.document.meter(len(properties))
             for key, subschema in properties.items():
                 declared[key] = (*declared.get(key, ()), subschema)
         for key in self._conditional:
@@ -170,13 +175,14 @@ class Branch:
     @_lazy
     def required(self) -> tuple[str, ...]:
         keys = [key for keys in self.keyword("required", list) for key in keys]
+        self.document.meter(len(keys) // 4)
         return tuple(dict.fromkeys(key for key in keys if isinstance(key, str)))
 
     @_lazy
-    def patterns(self) -> list[str]:
+    def patterns(self) -> tuple[str, ...]:
         """The patterns of `patternProperties`."""
         found = (pattern for part in self.parts for pattern in _patterned(part))
-        return [pattern for pattern in dict.fromkeys(found) if isinstance(pattern, str)]
+        return tuple(pattern for pattern in dict.fromkeys(found) if isinstance(pattern, str))
 
     @_lazy
     def closed(self) -> bool:
@@ -215,8 +221,7 @@ class Branch:
         """What a member must satisfy, conditions aside."""
         if not self.patterns:
             return self.demanded_of({}, key)
-        search = Search(key)
-        return self.demanded_of({pattern: search.finds(pattern) for pattern in self.patterns}, key)
+        return self.demanded_of(self.document.matches(self.patterns, key), key)
 
     def demanded_of(self, matches: Mapping[str, bool | None], key: str | None = None) -> Schema:
         """The same, given which patterns the key matches. None says that it may."""
@@ -232,14 +237,17 @@ class Branch:
                 found.append(part["additionalProperties"])
             subschemas += found
         if not subschemas and key not in self._conditional:
-            subschemas = self.keyword("unevaluatedProperties")
-        if len(subschemas) > 1:
-            subschemas = list({id(subschema): subschema for subschema in subschemas}.values())
+            subschemas = self._unevaluated
         return Schema.of(self.document, tuple(subschemas))
 
     @_lazy
     def _for_other_keys(self) -> list[object]:
-        return self.keyword("additionalProperties") or self.keyword("unevaluatedProperties")
+        return self.keyword("additionalProperties") or self._unevaluated
+
+    @property
+    def _unevaluated(self) -> list[object]:
+        """The innermost `unevaluatedProperties` leaves nothing to those around it."""
+        return self.keyword("unevaluatedProperties")[-1:]
 
     @_lazy
     def _conditional(self) -> dict[str, Part]:
@@ -256,6 +264,7 @@ class Branch:
                         if id(part) not in seen:
                             seen.add(id(part))
                             pending.append(part)
+                            self.document.meter(10)
                             self._add_options(unions, part, tested=subschema is holder.get("if"))
         return unions
 

@@ -85,20 +85,20 @@ class Search:
     def __init__(self, text: str) -> None:
         self._text = text
         self._everywhere = (2 << len(text)) - 1
-        self._steps = 0
+        self.steps = 0
 
     def finds(self, source: str) -> bool | None:
         """None if the pattern is not supported, or the steps have run out."""
         try:
-            self._spend(len(source))
+            self._spend(min(len(source), MAX_PATTERN))
             pattern = parse(source)
             return None if pattern is None else self._starts(pattern, self._everywhere) != 0
         except _Unsupported:
             return None
 
     def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_SEARCH_STEPS:
+        self.steps += steps
+        if self.steps > MAX_SEARCH_STEPS:
             raise _Unsupported
 
     def _starts(self, pattern: Pattern, ends: int) -> int:

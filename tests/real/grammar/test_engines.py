@@ -15,8 +15,7 @@ def test_turns(backend, name):
     cases.TURNS[name].check(backend)
 
 
-@pytest.mark.parametrize("name", cases.VALUES)
-@pytest.mark.parametrize("format", cases.VALUE_FORMATS)
+@pytest.mark.parametrize(("name", "format"), cases.VALUE_CASES)
 def test_values(backend, format, name):
     cases.value_case(name, format).check(backend)
 

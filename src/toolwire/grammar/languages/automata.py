@@ -1,42 +1,27 @@
-"""Regular languages as deterministic automata, built from Brzozowski's derivatives."""
+"""Regular languages as deterministic automata, built within a cap on work.
+
+The characters are first split into the classes that a language cannot tell apart. A set of classes
+is then an integer, and so is a set of positions in the expression.
+"""
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from toolwire.grammar.tree import (
-    ANY,
-    ANYTHING,
-    NOTHING,
-    Alt,
-    And,
-    Chars,
-    Node,
-    Not,
-    Rep,
-    Seq,
-    alt,
-    both,
-    complement,
-    rep,
-    seq,
-)
+from toolwire.grammar.tree import ANY, Alt, And, Chars, Node, Not, Rep, Seq
 
-MAX_STATES = 1200
-"""States of one string's automaton. A date and time has 70, a UUID 37."""
-_MAX_WORK = 50_000
-"""Terms of the derivatives that one automaton takes, which is about a second."""
-_MAX_MINIMISED = 300
+MAX_WORK = 50_000
+"""For one automaton, in the budget's units. A date and time takes a tenth of it."""
+_MAX_MINIMISING = 5000
+"""States times rounds. Automata that take more are mostly counters, which gain nothing."""
 
 Label = TypeVar("Label", bound=Hashable)
 Symbol = TypeVar("Symbol")
-
-
-class TooLarge(Exception):
-    """A language needs more states than it may have."""
 
 
 class State(NamedTuple, Generic[Label, Symbol]):
@@ -45,15 +30,267 @@ class State(NamedTuple, Generic[Label, Symbol]):
     edges: tuple[tuple[Symbol, int], ...]
 
 
-Automaton = tuple[State[Node, Chars], ...]
-"""The first state is the start, and every state can reach an end. A label is what remains."""
+Automaton = tuple[State[Any, Chars], ...]
+"""The first state is the start, and every state can reach an end. An empty language has none."""
+_Table = tuple[State[Any, int], ...]
+"""The same, with sets of classes on its edges."""
+
+
+class Built(NamedTuple):
+    states: Automaton | None
+    """None if they would take more than `MAX_WORK`."""
+    work: int
+
+
+class _TooLarge(Exception):
+    pass
+
+
+@lru_cache(512)
+def build(language: Node, cap: float = MAX_WORK) -> Built:
+    return _within(cap, _sets(language), lambda work: work.table(language))
+
+
+def intersect(one: Automaton, other: Automaton, cap: float) -> Built:
+    """Each label is the pair of the two states' numbers."""
+    sets = (chars for state in one + other for chars, _ in state.edges)
+    return _within(cap, sets, lambda work: work.product(work.table_of(one), work.table_of(other)))
+
+
+def automaton(language: Node) -> Automaton:
+    """For a language of our own, or one that is paid for."""
+    if (states := build(language, MAX_WORK).states) is None:
+        states = build(language, math.inf).states
+    assert states is not None
+    return states
+
+
+def _within(cap: float, sets: Iterable[Chars], make: Callable[[_Construction], _Table]) -> Built:
+    try:
+        construction = _Construction(cap, sets)
+        return Built(construction.automaton_of(make(construction)), construction.work)
+    except (_TooLarge, RecursionError):
+        return Built(None, MAX_WORK)
+
+
+def _sets(language: Node) -> Iterator[Chars]:
+    pending, seen = [language], {language}
+    for node in pending:
+        match node:
+            case str():
+                yield from map(_single, set(node))
+            case Chars():
+                yield node
+            case Seq(parts) | Alt(parts) | And(parts):
+                pending += (fresh := [part for part in parts if part not in seen])
+                seen.update(fresh)
+            case Rep(body) | Not(body):
+                pending.append(body)
+
+
+@lru_cache(1024)
+def _single(char: str) -> Chars:
+    return Chars.of(char)
+
+
+def _bits(number: int) -> Iterator[int]:
+    while number:
+        number ^= 1 << (bit := number.bit_length() - 1)
+        yield bit
+
+
+_END, _FREE = 1, 3
+"""Sets of positions: the end, and with it the position from which anything may follow."""
+
+
+class _Construction:
+    def __init__(self, cap: float, sets: Iterable[Chars]) -> None:
+        self._cap = cap
+        self.work = 0
+        toggles: dict[int, int] = {}
+        known: dict[Chars, int] = {}
+        for chars in (ANY, *sets):
+            if chars not in known:
+                self._spend(2 + len(chars.ranges))
+                bit = known[chars] = 1 << len(known)
+                for first, last in chars.ranges:
+                    toggles[first] = toggles.get(first, 0) ^ bit
+                    toggles[last + 1] = toggles.get(last + 1, 0) ^ bit
+        spans: dict[int, list[tuple[int, int]]] = {}
+        inside = 0
+        for first, end in pairwise(sorted(toggles)):
+            if (inside := inside ^ toggles[first]) & 1:
+                spans.setdefault(inside, []).append((first, end - 1))
+        self._spend(len(known) * len(spans) // 8)
+        self._spans = list(spans.values())
+        self._classes = {
+            chars: sum(1 << number for number, sets in enumerate(spans) if sets & bit)
+            for chars, bit in known.items()
+        }
+        self._all = self._classes[ANY]
+
+    def _spend(self, work: int) -> None:
+        self.work += work
+        if self.work > self._cap:
+            raise _TooLarge
+
+    def table_of(self, states: Automaton) -> _Table:
+        self._spend(2 * len(states))
+        return tuple(
+            State(label, accepts, tuple((self._classes[chars], to) for chars, to in edges))
+            for label, accepts, edges in states
+        )
+
+    def automaton_of(self, table: _Table) -> Automaton:
+        sets = {classes: chars for chars, classes in self._classes.items()}
+        for classes in {classes for state in table for classes, _ in state.edges} - sets.keys():
+            spans = [span for number in _bits(classes) for span in self._spans[number]]
+            self._spend(3 + len(spans) // 2)
+            sets[classes] = Chars.spanning(spans)
+        return tuple(
+            State(label, accepts, tuple((sets[classes], to) for classes, to in edges))
+            for label, accepts, edges in table
+        )
+
+    def table(self, node: Node) -> _Table:
+        if isinstance(node, And):
+            table = self.table(node.parts[0])
+            for part in node.parts[1:]:
+                table = self.product(table, self.table(part))
+        elif isinstance(node, Not):
+            table = self._complement(self.table(node.body))
+        else:
+            return self._minimal(self._subsets(node))
+        return self._minimal(table) if isinstance(node, And) else table
+
+    def product(self, one: _Table, other: _Table) -> _Table:
+        def moves(at: tuple[int, int]) -> list[tuple[int, tuple[int, int]]]:
+            ours, theirs = one[at[0]].edges, other[at[1]].edges
+            self._spend(8 + len(ours) * len(theirs))
+            return [(a & b, (first, second)) for a, first in ours for b, second in theirs if a & b]
+
+        def accepts(at: tuple[int, int]) -> bool:
+            return one[at[0]].accepts and other[at[1]].accepts
+
+        return explore((0, 0), accepts, moves) if one and other else ()
+
+    def _complement(self, table: _Table) -> _Table:
+        def moves(number: int) -> list[tuple[int, int]]:
+            edges = table[number].edges if number >= 0 else ()
+            self._spend(8 + len(edges))
+            rest = self._all - sum(classes for classes, _ in edges)
+            return [*edges, (rest, -1)] if rest else list(edges)
+
+        return explore(0 if table else -1, lambda at: at < 0 or not table[at].accepts, moves)
+
+    def _subsets(self, node: Node) -> _Table:
+        """A state is the set of positions that may come next."""
+        takes, follow = [0, self._all], [0, _FREE]
+
+        def position(classes: int, onward: int) -> int:
+            self._spend(2 + len(takes) // 512)
+            takes.append(classes)
+            follow.append(onward)
+            return 1 << len(takes) - 1
+
+        def first(node: Node, onward: int) -> int:
+            """The positions that may come first, if `onward` may come after the node."""
+            self._spend(1)
+            match node:
+                case str():
+                    for char in reversed(node):
+                        onward = position(self._classes[_single(char)], onward)
+                case Chars():
+                    onward = position(self._classes[node], onward)
+                case Seq(parts):
+                    for part in reversed(parts):
+                        onward = first(part, onward)
+                case Alt(options):
+                    starts = 0
+                    for option in options:
+                        starts |= first(option, onward)
+                    return starts
+                case Rep(body, least, most):
+                    if most is None:
+                        onward = loop(body, onward)
+                    after = onward
+                    for _ in range(0 if most is None else most - least):
+                        onward = first(body, onward) | after
+                    for _ in range(least):
+                        onward = first(body, onward)
+                case And() | Not():
+                    return embedded(self.table(node), onward)
+                case _:
+                    raise TypeError(f"{node!r} is not regular")
+            return onward
+
+        def loop(body: Node, onward: int) -> int:
+            if body == ANY and onward & _END:
+                return _FREE
+            again, begin = position(0, 0), len(takes)
+            starts = first(body, again) & ~again | onward
+            self._spend((len(takes) - begin) // 4)
+            for at in range(begin, len(takes)):
+                if follow[at] & again:
+                    follow[at] = follow[at] & ~again | starts
+            return starts
+
+        def embedded(table: _Table, onward: int) -> int:
+            begin = len(takes)
+            starts = [
+                sum(position(classes, 0) for classes, _ in state.edges) | onward * state.accepts
+                for state in table
+            ]
+            follow[begin:] = [starts[to] for state in table for _, to in state.edges]
+            return starts[0] if table else 0
+
+        def settled(positions: int) -> int:
+            return _FREE if positions & _FREE == _FREE else positions
+
+        def moves(positions: int) -> list[tuple[int, int]]:
+            self._spend(8 + positions.bit_count() * (1 + len(takes) // 512))
+            alike: dict[int, int] = {}
+            for at in _bits(positions & ~_END):
+                alike[takes[at]] = alike.get(takes[at], 0) | follow[at]
+            split = [(self._all, 0)]
+            for taken, onward in alike.items():
+                self._spend(1 + len(split) // 3)
+                hit = [(classes & taken, to | onward) for classes, to in split if classes & taken]
+                split = hit + [(classes & ~taken, to) for classes, to in split if classes & ~taken]
+            return _merged((classes, settled(to)) for classes, to in split if to)
+
+        return explore(settled(first(node, _END)), lambda at: bool(at & _END), moves)
+
+    def _minimal(self, table: _Table) -> _Table:
+        """Moore's refinement. A state costs xgrammar up to a pass over the vocabulary."""
+        groups: list[int] = [state.accepts for state in table]
+        rounds = 0
+        while max(rounds := rounds + 1, 16) * len(table) < _MAX_MINIMISING:
+            self._spend(2 * len(table))
+            rows = [_merged((classes, groups[to]) for classes, to in s.edges) for s in table]
+            numbers: dict[object, int] = {}
+            keys = zip(groups, map(frozenset, rows), strict=True)
+            refined = [numbers.setdefault(key, len(numbers)) for key in keys]
+            if refined == groups and rounds > 1:
+                kept = zip(groups, table, rows, strict=True)
+                states = {group: State(group, s.accepts, tuple(row)) for group, s, row in kept}
+                return tuple(states.values())
+            groups = refined
+        return table
+
+
+def _merged(moves: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """One edge for each target."""
+    edges: dict[int, int] = {}
+    for classes, target in moves:
+        edges[target] = edges.get(target, 0) | classes
+    return [(classes, target) for target, classes in edges.items()]
 
 
 def explore(
     start: Label,
     accepts: Callable[[Label], bool],
     moves: Callable[[Label], Iterable[tuple[Symbol, Label]]],
-    limit: int | None = None,
 ) -> tuple[State[Label, Symbol], ...]:
     """The states that lie on some way from `start` to an end."""
     labels, numbers = [start], {start: 0}
@@ -63,8 +300,6 @@ def explore(
         rows.append([])
         for symbol, target in moves(label):
             if (number := numbers.setdefault(target, len(labels))) == len(labels):
-                if number == limit:
-                    raise TooLarge
                 labels.append(target)
                 sources.append([])
             sources[number].append(len(rows) - 1)
@@ -82,142 +317,11 @@ def closure(seeds: Iterable[Label], onward: Callable[[Label], Iterable[Label]]) 
     reached = set(seeds)
     pending = list(reached)
     while pending:
-        found = set(onward(pending.pop())) - reached
-        reached |= found
-        pending += found
+        for found in onward(pending.pop()):
+            if found not in reached:
+                reached.add(found)
+                pending.append(found)
     return reached
-
-
-def nullable(node: Node) -> bool:
-    match node:
-        case Seq(parts) | And(parts):
-            return all(map(nullable, parts))
-        case Alt(options):
-            return any(map(nullable, options))
-        case Rep(body, least):
-            return least == 0 or nullable(body)
-        case Not(body):
-            return not nullable(body)
-    return node == ""
-
-
-def derivative(node: Node, char: str) -> Node:
-    """What may follow `char`."""
-    match node:
-        case str():
-            return node[1:] if node[:1] == char else NOTHING
-        case Chars():
-            return "" if char in node else NOTHING
-        case Seq(parts):
-            leading = enumerate(_leading(parts), 1)
-            return _union([seq(derivative(part, char), *parts[at:]) for at, part in leading])
-        case Alt(options):
-            return _union([derivative(option, char) for option in options])
-        case Rep(body, least, most):
-            return seq(derivative(body, char), rep(body, max(least - 1, 0), most and most - 1))
-        case And(parts):
-            return both(*[derivative(part, char) for part in parts])
-        case Not(body):
-            return complement(derivative(body, char))
-    raise TypeError(f"{node!r} is not regular")
-
-
-def _union(options: list[Node]) -> Node:
-    union = alt(*options)
-    return ANYTHING if isinstance(union, Alt) and ANYTHING in union.options else union
-
-
-def _leading(parts: tuple[Node, ...]) -> Iterator[Node]:
-    for part in parts:
-        yield part
-        if not nullable(part):
-            return
-
-
-def _initials(node: Node) -> Iterator[Chars]:
-    """The sets that the derivative of `node` tests a character against."""
-    match node:
-        case str() if node:
-            yield Chars.of(node[0])
-        case Chars():
-            yield node
-        case Seq(parts):
-            for part in _leading(parts):
-                yield from _initials(part)
-        case Alt(parts) | And(parts):
-            for part in parts:
-                yield from _initials(part)
-        case Rep(body) | Not(body):
-            yield from _initials(body)
-
-
-@lru_cache(1024)
-def _partition(sets: frozenset[Chars]) -> tuple[Chars, ...]:
-    """The classes of characters that none of `sets` tells apart."""
-    toggles: dict[int, int] = {}
-    for bit, chars in enumerate((ANY, *sets)):
-        for first, last in chars.ranges:
-            for code in (first, last + 1):
-                toggles[code] = toggles.get(code, 0) ^ 1 << bit
-    classes: dict[int, list[tuple[int, int]]] = {}
-    inside = 0
-    for first, end in pairwise(sorted(toggles)):
-        if (inside := inside ^ toggles[first]) & 1:
-            classes.setdefault(inside, []).append((first, end - 1))
-    return tuple(map(Chars.spanning, classes.values()))
-
-
-def merged(moves: Iterable[tuple[Chars, Label]]) -> tuple[tuple[Chars, Label], ...]:
-    """One edge for each target."""
-    ranges: dict[Label, list[tuple[int, int]]] = {}
-    for chars, target in moves:
-        ranges.setdefault(target, []).extend(chars.ranges)
-    return tuple((Chars.spanning(found), target) for target, found in ranges.items())
-
-
-def automaton(language: Node) -> Automaton:
-    """Raises `TooLarge` past `MAX_STATES`. An empty language has no states."""
-    if (states := _automaton(language)) is None:
-        raise TooLarge
-    return states
-
-
-@lru_cache(512)
-def _automaton(language: Node) -> Automaton | None:
-    work = 0
-
-    def moves(node: Node) -> Iterable[tuple[Chars, Node]]:
-        nonlocal work
-        initials = list(_initials(node))
-        classes = _partition(frozenset(initials))
-        if (work := work + len(initials) * len(classes)) > _MAX_WORK:
-            raise TooLarge
-        return merged((chars, derivative(node, chr(chars.ranges[0][0]))) for chars in classes)
-
-    try:
-        states = explore(language, nullable, moves, MAX_STATES)
-    except (TooLarge, RecursionError):
-        return None
-    return _minimal(states) if len(states) <= _MAX_MINIMISED else states
-
-
-def _minimal(states: Automaton) -> Automaton:
-    """Moore's refinement. A state costs xgrammar up to a pass over the vocabulary."""
-    groups: list[int] = [state.accepts for state in states]
-    while True:
-        rows = [merged((chars, groups[to]) for chars, to in state.edges) for state in states]
-        numbers: dict[object, int] = {}
-        keys = zip(groups, map(frozenset, rows), strict=True)
-        refined = [numbers.setdefault(key, len(numbers)) for key in keys]
-        if refined == groups:
-            break
-        groups = refined
-    kept: dict[int, State[Node, Chars]] = {}
-    for group, state, row in zip(refined, states, rows, strict=True):
-        endless = state.accepts and row == ((ANY, group),)
-        edges = tuple((chars, int(to)) for chars, to in row)
-        kept.setdefault(group, State(ANYTHING if endless else state.label, state.accepts, edges))
-    return tuple(kept.values())
 
 
 def matches(language: Node, text: str) -> bool:
@@ -228,20 +332,36 @@ def matches(language: Node, text: str) -> bool:
     return bool(states) and states[at].accepts
 
 
+def distances(states: Automaton) -> dict[int, int]:
+    """The fewest characters from each state to an end."""
+    sources: dict[int, list[int]] = {}
+    for number, state in enumerate(states):
+        for _, target in state.edges:
+            sources.setdefault(target, []).append(number)
+    reached = [number for number, state in enumerate(states) if state.accepts]
+    distance = dict.fromkeys(reached, 0)
+    for number in reached:
+        for source in sources.get(number, ()):
+            if source not in distance:
+                distance[source] = distance[number] + 1
+                reached.append(source)
+    return distance
+
+
 def successors(states: Automaton, numbers: Iterable[int]) -> set[int]:
     return {to for number in numbers for _, to in states[number].edges}
 
 
 def after(states: Automaton, length: int) -> set[int]:
-    """The states that texts of `length` or more characters lead to, and perhaps some others."""
-    reached = {0}
-    for _ in range(min(length, len(states))):
-        reached = successors(states, reached)
-    return closure(reached, lambda number: successors(states, [number]))
-
-
-def ends_within(states: Automaton, length: int) -> bool:
-    reached = {0} if states and length >= 0 else set()
-    for _ in range(min(length, len(states))):
-        reached |= successors(states, reached)
-    return any(states[number].accepts for number in reached)
+    """The states that texts of `length` or more characters lead to."""
+    waiting = Counter(to for state in states for _, to in state.edges)
+    longest = [0] * len(states)
+    settled = [0] if states and not waiting[0] else []
+    for number in settled:
+        for _, to in states[number].edges:
+            longest[to] = max(longest[to], longest[number] + 1)
+            waiting[to] -= 1
+            if not waiting[to]:
+                settled.append(to)
+    # A state that is still waiting lies on a cycle, or behind one.
+    return {number for number, most in enumerate(longest) if waiting[number] or most >= length}

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import or_
 
-from toolwire.grammar.languages.automata import TooLarge, automaton, nullable
 from toolwire.grammar.tree import (
     ANY,
     ANYTHING,
     NOTHING,
+    Chars,
     Node,
     alt,
     both,
     complement,
+    nullable,
     one_of,
     rep,
     seq,
@@ -21,6 +23,7 @@ from toolwire.grammar.tree import (
 from toolwire.schema import patterns
 
 _MAX_ASSERTING_CHOICES = 64
+_MAX_LOOKAHEADS = 8
 
 Rest = tuple[Node, Node]
 """What may come from some point to the end, if something precedes that point and if not."""
@@ -34,15 +37,15 @@ class _Unsupported(Exception):
 
 @lru_cache(512)
 def searched(pattern: str) -> Node | None:
-    """The strings that hold a match. None if that language is not regular, or is too large."""
+    """The strings that hold a match. None if the pattern is not supported."""
     try:
         piece = _piece_of(pattern)
         later, at_start = _before(piece, (ANYTHING, ANYTHING))
         language = alt(seq(ANY, ANYTHING, later), at_start)
         if at_start == later:
             language = seq(ANYTHING, later)
-        return language if automaton(language) else NOTHING
-    except (_Unsupported, TooLarge, RecursionError):
+        return language
+    except (_Unsupported, RecursionError):
         return None
 
 
@@ -81,11 +84,14 @@ def _piece_of(source: str) -> Piece | Node:
 class _Translation:
     def __init__(self) -> None:
         self.choices = 1
+        self.lookaheads = 0
 
     def piece(self, pattern: patterns.Pattern) -> Piece | Node:
         match pattern:
             case patterns.Concat(parts):
                 return self._sequence(list(map(self.piece, parts)))
+            case patterns.Choice(options) if all(isinstance(each, Chars) for each in options):
+                return self.piece(reduce(or_, options))
             case patterns.Choice(options):
                 return self._either(list(map(self.piece, options)))
             case patterns.Repeat(body, least, most):
@@ -97,6 +103,9 @@ class _Translation:
             case patterns.Anchor(at_start):
                 return _at_start if at_start else _at_end
             case patterns.Lookahead(body, negated):
+                self.lookaheads += 1
+                if self.lookaheads > _MAX_LOOKAHEADS:
+                    raise _Unsupported
                 ahead = _before(self.piece(body), (ANYTHING, ANYTHING))
                 later, first = map(complement, ahead) if negated else ahead
                 return lambda rest: (both(later, rest[0]), both(first, rest[1]))

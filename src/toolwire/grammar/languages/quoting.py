@@ -22,13 +22,18 @@ def is_free(text: Text) -> bool:
     return isinstance(text.language, Rep) and text.language.body == ANY
 
 
+@lru_cache
+def needing_escape(quoting: Quoting | None) -> Chars:
+    return Chars.of(_CONTROLS + "\\" + quoting.quote if quoting else "")
+
+
 @lru_cache(2048)
 def split(chars: Chars, quoting: Quoting | None, free: bool) -> tuple[Chars, Node]:
     """Those of `chars` that stand for themselves, and what follows a backslash for the rest."""
     if quoting is None:
         return chars, alt()
     special = _CONTROLS + "\\" + quoting.quote
-    plain = chars - Chars.of(special)
+    plain = chars - needing_escape(quoting)
     if free and "\U0010ffff" in chars:
         return plain, whole(_PYTHON if quoting.python else _JSON)
     spellings = sorted(escaped(char, quoting)[1:] for char in special if char in chars)

@@ -13,10 +13,14 @@ _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = rf"{_OCTET}(\.{_OCTET}){{3}}"
 _GROUP = _HEX + "{1,4}"
 _GROUPS = ["", *(f"{_GROUP}(:{_GROUP}){{0,{more}}}" for more in range(7))]
+_LEADING = ["", *(f"({_GROUP}:){{0,{more}}}" for more in range(1, 6))]
 _IPV6 = "|".join(
     [
-        f"{_GROUP}(:{_GROUP}){{7}}|::(ffff:)?{_IPV4}",
+        f"{_GROUP}(:{_GROUP}){{7}}",
         *(f"({_GROUPS[left]})?::({_GROUPS[7 - left]})?" for left in range(8)),
+        f"(({_GROUP}:){{6}}|"
+        + "|".join(f"({_GROUPS[left]})?::{_LEADING[5 - left]}" for left in range(6))
+        + f"){_IPV4}",
     ]
 )
 _LABEL = "[A-Za-z0-9](-*[A-Za-z0-9])*"
@@ -27,8 +31,10 @@ _EMAIL = rf"{_LOCAL}(\.{_LOCAL})*@{_HOST}"
 _PLAIN = rf"[\w.~!$&'()*+,;=-]|%{_HEX}{_HEX}"
 _PATH = f"({_PLAIN}|[:@/])*"
 _QUERY = rf"(\?({_PLAIN}|[:@/?])*)?(#({_PLAIN}|[:@/?])*)?"
-_AUTHORITY = rf"//({_PLAIN})*(:\d*)?(/{_PATH})?"
-_URI = f"[A-Za-z][A-Za-z0-9+.-]{{0,19}}:({_AUTHORITY}|/?(({_PLAIN}|[:@]){_PATH})?){_QUERY}"
+_ADDRESS = r"\[[0-9A-Fa-f]*:[0-9A-Fa-f:]*\]"
+"""IPv6 in a URI. Counting its groups would make the automaton twenty times as large."""
+_AUTHORITY = rf"//(({_PLAIN}|:)*@)?({_ADDRESS}|({_PLAIN})*)(:\d*)?(/{_PATH})?"
+_URI = f"[A-Za-z][A-Za-z0-9+.-]*:({_AUTHORITY}|/?(({_PLAIN}|[:@]){_PATH})?){_QUERY}"
 _REFERENCE = f"{_URI}|({_AUTHORITY}|/?(({_PLAIN}|@)+(/{_PATH})?)?){_QUERY}"
 
 PATTERNS = {
@@ -47,7 +53,14 @@ PATTERNS = {
 }
 """Each must match a whole string."""
 
-UNHELD = frozenset(
+_PLAIN_AUTHORITY = rf"//(({_PLAIN})*@)?({_PLAIN})*(:\d*)?(/{_PATH})?"
+COUNTABLE = {"uri": _URI.replace(_AUTHORITY, _PLAIN_AUTHORITY).replace("]*:", "]{0,19}:", 1)}
+"""Narrower forms that can end within a few characters of any point, as `maxLength` needs."""
+
+ROUGH = frozenset({"hostname"})
+"""Of these, the lengths of the parts are not counted."""
+
+UNHELD = ROUGH | frozenset(
     {
         "idn-email",
         "idn-hostname",

@@ -6,9 +6,11 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
 from toolwire.grammar.languages import quoting, texts
-from toolwire.grammar.languages.texts import Product
+from toolwire.grammar.languages.automata import Automaton
+from toolwire.grammar.languages.texts import Residue, Run
 from toolwire.grammar.printers import orders
 from toolwire.grammar.tree import (
+    ANYTHING,
     NOTHING,
     Alt,
     Atom,
@@ -21,6 +23,7 @@ from toolwire.grammar.tree import (
     Seq,
     Text,
     alt,
+    objects_in,
     rep,
     seq,
 )
@@ -38,12 +41,22 @@ def quoted(text: str) -> str:
 
 @lru_cache(2048)
 def character_class(chars: Chars) -> str:
-    # xgrammar disregards what a negated class lists beyond ASCII.
+    # Before 0.2.9, xgrammar disregards what a negated class lists beyond ASCII.
     others = ~chars
     negated = bool(others) and others.ranges[-1][1] < 0x80
     ranges = (others if negated else chars).ranges
-    inside = "".join("-".join(map(_member, dict.fromkeys(ends))) for ends in ranges)
-    return f"[{'^' * negated}{inside}]"
+    return f"[{'^' * negated}{_inside(ranges)}]"
+
+
+def negated_class(chars: Chars) -> str:
+    """For a class that has all the characters beyond ASCII, or none."""
+    others = [(first, last) for first, last in (~chars).ranges if first < 0x80]
+    beyond = [] if "\U0010ffff" in chars else [(0x80, 0x10FFFF)]
+    return f"[^{_inside([*((first, min(last, 0x7F)) for first, last in others), *beyond])}]"
+
+
+def _inside(ranges: Iterable[tuple[int, int]]) -> str:
+    return "".join("-".join(map(_member, dict.fromkeys(ends))) for ends in ranges)
 
 
 def _member(code: int) -> str:
@@ -59,17 +72,26 @@ class Printer:
         self.pending: list[tuple[str, Node]] = []
         self.printed: dict[Node, str] = {}
         """How each node stands in a rule's body."""
+        self.shares = orders.Shares(1, 1)
 
     def print(self, root: Node) -> str:
         self.pending.append(("root", root))
+        self.shares = orders.Shares.among(objects_in(root))
         for name, node in self.pending:
+            if type(node) is Members and 1 << len(node.declared) > self.shares.once:
+                node = orders.loosened(node) if orders.may_loosen(node) else node
             if type(node) is Members:
                 self._members(name, node)
-            elif type(node) is Alt:
-                self.lines.append(f"{name} ::= {' | '.join(map(self.node, node.options))}")
             else:
-                self.lines.append(f"{name} ::= {self.node(node)}")
+                self.lines.append(f"{name} ::= {self.body(node)}")
         return "\n".join([*self.lines, ""])
+
+    def body(self, node: Node) -> str:
+        return " | ".join(map(self.node, node.options)) if type(node) is Alt else self.node(node)
+
+    def sequence(self, parts: tuple[Node, ...]) -> str:
+        known = self.printed.get
+        return " ".join([known(part) or self.node(part) for part in parts])
 
     def name(self, key: Hashable) -> tuple[str, bool]:
         """The name of the rule for `key`, and whether that rule is still to be written."""
@@ -79,6 +101,8 @@ class Printer:
         return name, True
 
     def named(self, node: Node) -> str:
+        while type(node) is Rule and type(node.body) is Rule:
+            node = node.body
         if (name := self.names.get(node)) is None:
             name = self.names[node] = f"r{len(self.names)}"
             self.pending.append((name, node.body if type(node) is Rule else node))
@@ -87,7 +111,7 @@ class Printer:
     def node(self, node: Node) -> str:
         known = self.printed.get
         if type(node) is Seq:
-            return " ".join([known(part) or self.node(part) for part in node.parts])
+            return self.sequence(node.parts)
         if type(node) is Atom:
             text = quoted(node.body) if type(node.body) is str else self._word(node.body)
             return f"{text} {known(node.tail) or self.node(node.tail)}" if node.tail else text
@@ -131,46 +155,82 @@ class Printer:
     def _members(self, name: str, members: Members) -> None:
         declared = list(map(self.named, members.declared))
         extra = "" if members.extra is NOTHING else self.named(members.extra)
-        between = "" if members.between == "" else self.named(members.between)
-        self.lines += orders.rules(members, name, " ::= ", declared, extra, between)
+        between = "" if members.between == "" else self.node(members.between)
+        once = orders.may_loosen(members) and members.required.bit_count() < len(declared)
+        plans = orders.plans(members, self.shares.once if once else self.shares.order)
+        self.lines += orders.rules(plans, name, " ::= ", between, extra, *declared)
 
     def text(self, text: Text) -> str:
-        """A text and its tail: a rule for each state of its automaton."""
-        states, _ = texts.product(text.language, text.stops)
-        context = self.context(text)
+        """A text and its tail."""
+        run = texts.run_of(text) if text.is_run else None
+        return self.run(text, run) if run else self.automaton(text)
+
+    def run(self, text: Text, run: Run) -> str:
+        """Counts plain characters. From the first special one on, the text's length is free."""
+        name, new = self.name(text)
+        if new:
+            options = [self.counted(run.plain, run.least, run.most, text.tail)]
+            rest, most = run.unbounded, run.most and run.most - 1
+            edges = texts.states_of(rest)[0].edges if run.most != 0 else ()
+            for special in run.specials:
+                for chars, target in edges:
+                    escapes = quoting.split(chars, text.quoting, quoting.is_free(text))[1]
+                    if escapes is not NOTHING or (special in chars and not text.quoting):
+                        onward = self.automaton(rest, target)
+                        onward = self.escapes(text, escapes, onward) if text.quoting else onward
+                        options.append(f"{self.counted(run.plain, 0, most, special)} {onward}")
+            head = "".join(self.node(part) + " " for part in run.head)
+            self.lines.append(f"{name} ::= {' | '.join(head + option for option in options)}")
+        return name
+
+    def counted(self, chars: Chars, least: int, most: int | None, follower: str) -> str:
+        return f"{self.node(rep(chars, least, most))} {quoted(follower)}"
+
+    def automaton(self, text: Text, start: int = 0) -> str:
+        """A rule for each state of a text's automaton."""
+        states = texts.states_of(text)
         unwritten: list[tuple[str, int]] = []
         names: dict[int, str] = {}
 
         def state(number: int) -> str:
             if number not in names:
-                names[number], new = self.name((states[number].label, context))
+                key = states[number].label, text.tail, text.quoting, text.followers
+                names[number], new = self.name(key)
                 if new:
                     unwritten.append((names[number], number))
             return names[number]
 
-        start = state(0)
+        first, write = state(start), self.writer(text, states, state)
         for name, number in unwritten:
-            self.lines.append(f"{name} ::= {self.state(text, states, number, state)}")
-        return start
+            self.lines.append(f"{name} ::= {write(number)}")
+        return first
 
-    def context(self, text: Text) -> Hashable:
-        """What a state's rule depends on besides its label. Texts share the rules that they can."""
-        return text.stops, text.tail, text.quoting, quoting.is_free(text), text.followers
+    def writer(
+        self, text: Text, states: Automaton, name: Callable[[int], str]
+    ) -> Callable[[int], str]:
+        """What writes the body of a state's rule."""
 
-    def state(self, text: Text, states: Product, number: int, name: Callable[[int], str]) -> str:
-        edges = [(chars, name(target)) for chars, target in states[number].edges]
-        return " | ".join([self.node(text.tail)] * states[number].accepts + self.steps(text, edges))
+        def write(number: int) -> str:
+            label, accepts, edges = states[number]
+            steps = self.steps(text, label, [(chars, name(target)) for chars, target in edges])
+            return " | ".join([self.node(text.tail)] * accepts + steps)
 
-    def steps(self, text: Text, edges: Iterable[tuple[Chars, str]]) -> list[str]:
+        return write
+
+    def steps(self, text: Text, at: Hashable, edges: Iterable[tuple[Chars, str]]) -> list[str]:
         """An option for each character as it is written, followed by a rule."""
+        free = quoting.is_free(text) or (isinstance(at, Residue) and at.language == ANYTHING)
         options = []
         for chars, target in edges:
-            plain, escapes = quoting.split(chars, text.quoting, quoting.is_free(text))
+            plain, escapes = quoting.split(chars, text.quoting, free)
             if plain:
-                options.append(f"{character_class(plain)} {target}")
+                options.append(f"{self.one_of(plain)} {target}")
             if escapes is not NOTHING:
                 options.append(f'"\\\\" {self.escapes(text, escapes, target)}')
         return options
+
+    def one_of(self, chars: Chars) -> str:
+        return character_class(chars)
 
     def escapes(self, text: Text, escapes: Node, target: str) -> str:
         return f"{self.named(escapes)} {target}"

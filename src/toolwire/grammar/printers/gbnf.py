@@ -6,11 +6,14 @@ from math import isqrt
 from typing import NamedTuple
 
 from toolwire.grammar.languages import texts
-from toolwire.grammar.languages.texts import Product
+from toolwire.grammar.languages.automata import Automaton, distances
 from toolwire.grammar.printers.ebnf import Printer
-from toolwire.grammar.tree import Node, Text, shortest_stops
+from toolwire.grammar.tree import Chars, Node, Text
 
-_MAX_BLOCK_STATES = 100
+_MAX_INLINE = 16
+"""Ranges of a class that is written out in each rule."""
+_MAX_UNROLLED = 2000
+"""Rules for a text that is counted one character at a time."""
 
 
 def to_gbnf(root: Node) -> str:
@@ -27,26 +30,23 @@ class _Stretch(NamedTuple):
 
 class _Gbnf(Printer):
     def text(self, text: Text) -> str:
-        if text.longest is None:
+        if text.longest is None or text.is_run or not text.strict:
             return super().text(text)
-        stops = text.stops
-        if text.longest > texts.MAX_UNROLLED and stops:
-            if not text.strict:
-                return super().text(text)
-            stops = shortest_stops(stop[:4] for stop in stops)
-        states = (
-            texts.product(text.language, stops)[0] or texts.product(text.language, text.stops)[0]
-        )
-        return self._counted(text, states, text.longest)
+        longest, states = text.longest, texts.states_of(text)
+        if longest * len(states) <= _MAX_UNROLLED:
+            return self._counted(text, states, longest, longest + 1)
+        coarse = texts.states_of(texts.coarse(text, texts.COUNTING_WATCH))
+        fits = coarse and distances(coarse)[0] <= longest
+        return self._counted(text, coarse if fits else states, longest, isqrt(longest))
 
-    def _counted(self, text: Text, states: Product, longest: int) -> str:
+    def one_of(self, chars: Chars) -> str:
+        return self.named(chars) if len(chars.ranges) > _MAX_INLINE else super().one_of(chars)
+
+    def _counted(self, text: Text, states: Automaton, longest: int, block: int) -> str:
         """A long text is counted in blocks of √n characters, which takes √n rules and not n."""
-        if len(states) > _MAX_BLOCK_STATES:
-            longest = min(longest, max(texts.MAX_UNROLLED, len(states)))
-        block = isqrt(longest) if longest > max(texts.MAX_UNROLLED, len(states)) else longest + 1
         reach = _reach(states, block if block <= longest else 0)
-        distance = _distances(states)
-        context = text.language, self.context(text), len(states)
+        distance = distances(states)
+        context = states[0].label, text.tail, text.quoting
         unwritten: list[tuple[str, _Stretch]] = []
 
         def possible(stretch: _Stretch) -> bool:
@@ -76,30 +76,14 @@ class _Gbnf(Printer):
                 ]
                 ending = self.node(text.tail if end is None else "")
                 options = [ending] * (states[start].accepts if end is None else length == 0)
-                options += self.steps(text, [(c, name(s)) for c, s in onward if possible(s)])
+                options += self.steps(text, None, [(c, name(s)) for c, s in onward if possible(s)])
             self.lines.append(f"{rule} ::= {' | '.join(options)}")
         return first
 
 
-def _reach(states: Product, most: int) -> list[list[set[int]]]:
+def _reach(states: Automaton, most: int) -> list[list[set[int]]]:
     """By length and state, the states that so many characters lead to."""
     reach = [[{number} for number in range(len(states))]]
     for _ in range(most):
         reach.append([{end for _, to in state.edges for end in reach[-1][to]} for state in states])
     return reach
-
-
-def _distances(states: Product) -> dict[int, int]:
-    """The fewest characters from each state to an end."""
-    sources: dict[int, list[int]] = {}
-    for number, state in enumerate(states):
-        for _, target in state.edges:
-            sources.setdefault(target, []).append(number)
-    reached = [number for number, state in enumerate(states) if state.accepts]
-    distance = dict.fromkeys(reached, 0)
-    for number in reached:
-        for source in sources.get(number, ()):
-            if source not in distance:
-                distance[source] = distance[number] + 1
-                reached.append(source)
-    return distance

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
-from toolwire.grammar.languages import quoting
+from toolwire.grammar.languages import quoting, texts
 from toolwire.grammar.printers import orders
 from toolwire.grammar.tree import (
     ANY,
@@ -29,11 +29,14 @@ from toolwire.grammar.tree import (
     Text,
     alt,
     both,
+    objects_in,
     rep,
     seq,
 )
 
 _PARAMETER_BITS = 64
+_MAX_OPTIONS = 800
+"""llguidance fails in mid-reply where it would follow 2,000 at once."""
 _ANY_BYTES = r"~/[^\s\S]/"
 """llguidance sees at once that the complement of this is empty. Of `(?s:.*)` it has to prove it,
 and gives up beside a length."""
@@ -73,10 +76,14 @@ class _Printer:
         self.pending: list[tuple[str, Node]] = []
         self.terminals: dict[str, str] = {}
         self.fixed: dict[str, int] = {}
+        self.share = 1
 
     def print(self, root: Node) -> str:
         self.pending.append(("start", root))
+        self.share = orders.Shares.among(m for m in objects_in(root) if not _has_parameter(m)).order
         for name, node in self.pending:
+            if isinstance(node, Members) and len(node.declared) > _PARAMETER_BITS:
+                node = orders.loosened(node) if orders.may_loosen(node) else node
             if isinstance(node, Members):
                 self._members(name, node)
             else:
@@ -94,7 +101,8 @@ class _Printer:
         return name
 
     def _options(self, node: Node) -> str:
-        return " | ".join(map(self._node, node.options if isinstance(node, Alt) else [node]))
+        options = _by_initial(node.options) if isinstance(node, Alt) else [node]
+        return " | ".join(map(self._node, options))
 
     def _node(self, node: Node) -> str:
         match node:
@@ -110,8 +118,6 @@ class _Printer:
                 return " ".join(map(self._node, parts))
             case Prose():
                 return self._prose(node, "")
-            case Alt(options) if all(isinstance(option, str) for option in options):
-                return f"({self._options(node)})"
             case Rep(body, least, most):
                 return self._named(body) + _quantifier(least, most)
             case Atom(_, tail) | Text(_, _, tail):
@@ -141,7 +147,7 @@ class _Printer:
                 own = _expression(body, None, False)
             case Text(language, stops, _, how, longest):
                 free = quoting.is_free(node)
-                own = _expression(both(language, rep(ANY, 0, longest)), how, free)
+                own = _expression(_at_most(language, longest), how, free)
                 if node.unlike != NOTHING:
                     own += f" & ~({_expression(node.unlike, None, False)} {_ANY_BYTES})"
                 if stops:
@@ -214,8 +220,9 @@ class _Printer:
         declared = [self._named(member) for member in members.declared]
         extra = self._named(members.extra) if members.extra is not NOTHING else ""
         between = "" if members.between == "" else self._node(members.between)
-        if len(declared) > _PARAMETER_BITS or members.most is not None or members.least > 1:
-            self.lines += orders.rules(members, name, ": ", declared, extra, between)
+        if not _has_parameter(members):
+            plans = orders.plans(members, self.share)
+            self.lines += orders.rules(plans, name, ": ", between, extra, *declared)
             return
 
         def options(before: str) -> list[str]:
@@ -231,6 +238,34 @@ class _Printer:
         self.lines.append(f"{name}: {name}_first::0x0")
         for suffix, found in (("first", first), ("more", more)):
             self.lines.append(f"{name}_{suffix}::_: " + "\n  | ".join(map(str.strip, found)))
+
+
+def _by_initial(options: tuple[Node, ...]) -> list[Node]:
+    """Many options that start with words, in groups by the words' first characters."""
+    if len(options) <= _MAX_OPTIONS:
+        return list(options)
+    groups: dict[str, list[Node]] = {}
+    others = []
+    for option in options:
+        match option:
+            case Seq((Atom(str(word), tail), *rest)) if word:
+                groups.setdefault(word[0], []).append(seq(Atom(word[1:], tail), *rest))
+            case _:
+                others.append(option)
+    return others + [seq(Atom(initial), Rule(alt(*rest))) for initial, rest in groups.items()]
+
+
+def _at_most(language: Node, longest: int | None) -> Node:
+    if longest is None or not (found := texts.split_run(language)):
+        return both(language, rep(ANY, 0, longest))
+    head, length, repeat = found
+    return seq(*head, rep(repeat.body, repeat.least, min(longest - length, repeat.most or longest)))
+
+
+def _has_parameter(members: Members) -> bool:
+    """Whether one rule can hold the keys that are written in its parameter."""
+    bounded = members.most is not None or members.least > 1
+    return len(members.declared) <= _PARAMETER_BITS and not (bounded or members.crowded)
 
 
 def _all(conditions: list[str]) -> str:

@@ -7,7 +7,6 @@ run time. So what is special here either shares states, or keeps rules from endi
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any
@@ -15,28 +14,24 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolwire.grammar.languages import texts
-from toolwire.grammar.languages.automata import automaton
-from toolwire.grammar.languages.texts import Product, Residue
-from toolwire.grammar.printers.ebnf import Printer, character_class, quoted
-from toolwire.grammar.tree import (
-    ANYTHING,
-    Alt,
-    Chars,
-    Node,
-    Text,
-    shortest_stops,
-    without,
-)
+from toolwire.grammar.languages.automata import Automaton, automaton
+from toolwire.grammar.printers.ebnf import Printer, character_class, negated_class, quoted
+from toolwire.grammar.tree import ANYTHING, Alt, Atom, Chars, Node, Rep, Rule, Seq, Text, seq
 
+_SPELLED_OUT = 8
 _SHARED_LENGTH = 5
 """Fixed text of so many characters gets a rule, and so one set of states for all its uses."""
-_LETTERS = [Chars.of(letters) for letters in ("abc", "defg", "hijkl", "mnop", "qrst", "uvwxyz")]
-_BANDS = [*_LETTERS, Chars.of(" "), Chars.spanning([(65, 90)]), Chars.spanning([(0x80, 0x10FFFF)])]
-"""Together with the rest of ASCII, these split the vocabulary by first character."""
+
+
+class _NeedsBudgets(Exception):
+    pass
 
 
 def to_xgrammar(root: Node) -> str:
-    return _Xgrammar().print(root)
+    try:
+        return _Xgrammar(budgets=False).print(root)
+    except _NeedsBudgets:
+        return _Xgrammar(budgets=True).print(root)
 
 
 def tag_of(grammar: str) -> dict[str, Any]:
@@ -44,12 +39,40 @@ def tag_of(grammar: str) -> dict[str, Any]:
 
 
 class _Xgrammar(Printer):
+    def __init__(self, *, budgets: bool) -> None:
+        super().__init__()
+        self._rules: dict[Node, Rule] = {}
+        self.budgets = budgets
+        """It uses `max_chars`, which counts any text. One use turns off xgrammar's shortcuts for
+        the whole grammar, the counting of a class among them, so only a strict tool gets it."""
+
     def fixed(self, text: str) -> str:
         if len(text) < _SHARED_LENGTH or text.isalnum():
             return quoted(text)
         # xgrammar would copy a rule that refers to no other into each of its uses.
         shared = self._rule(text, lambda: f"{quoted(text[:-1])} {self.named('')}")
         return f"{shared} {quoted(text[-1])}"
+
+    def body(self, node: Node) -> str:
+        if type(node) is Rep and node.most and node.most <= _SPELLED_OUT:
+            # xgrammar would make a rule of each repetition, and every state pays for every rule.
+            item, counts = self.node(node.body) + " ", range(node.least, node.most + 1)
+            return " | ".join((item * count).strip() or '""' for count in counts)
+        return super().body(node)
+
+    def sequence(self, parts: tuple[Node, ...]) -> str:
+        """The punctuation and layout after a name or a key are one rule for all their uses."""
+        for at, word in enumerate(parts):
+            if type(word) is Atom and type(word.body) is str:
+                end = next((n for n in range(at + 1, len(parts)) if not _is_fixed(parts[n])), None)
+                if type(after := seq(word.tail, *parts[at + 1 : end])) is Seq:
+                    rest = parts[end:] if end else ()
+                    before, word = parts[:at], Atom(word.body)
+                    return super().sequence((*before, word, self._shared(after), *rest))
+        return super().sequence(parts)
+
+    def _shared(self, node: Node) -> Node:
+        return self._rules.setdefault(node, Rule(node))
 
     def _rule(self, key: Hashable, body: Callable[[], str], options: str = "") -> str:
         name, new = self.name(("xgrammar", key))
@@ -58,35 +81,62 @@ class _Xgrammar(Printer):
         return name
 
     def text(self, text: Text) -> str:
-        if text.longest is None or (text.quoting and not text.strict):
+        if not self.budgets:
+            if text.strict and not text.is_run:
+                raise _NeedsBudgets
             return super().text(text)
+        if text.longest is None or not text.strict:
+            return self.automaton(text)
         # xgrammar stretches a budget until its rule can end, so the tail stays outside.
-        inside = super().text(replace(text, tail="", followers=text.tail[:1]))
+        inside = self.automaton(replace(text, tail="", followers=text.tail[:1]))
         budget = text.longest - (texts.overshoot(automaton(text.language), text.longest) or 0)
         counted = self._rule((inside, budget), lambda: inside, f"[max_chars={max(budget, 0)}]")
         return f"{counted} {self.node(text.tail)}"
 
-    def state(self, text: Text, states: Product, number: int, name: Callable[[int], str]) -> str:
-        residue, accepts, edges = states[number]
-        if not text.quoting and (excludes := _excludes(residue, text.stops)):
-            dispatch = f"TagDispatch(excludes=({', '.join(map(quoted, excludes))},))"
-            return f"{self._rule(excludes, lambda: dispatch)} {quoted(text.tail)}"
+    def counted(self, chars: Chars, least: int, most: int | None, follower: str) -> str:
+        """In just this form, xgrammar keeps a counter and one mask."""
+        times = f"{{{least},{'' if most is None else most}}}"
+        rest = f" {self.node(follower[1:])}" if follower[1:] else ""
+        return f"{negated_class(chars)}{times} " * (most != 0) + quoted(follower[0]) + rest
 
-        options, hubs = [self.node(text.tail)] * accepts, _hubs(text.language, text.stops)
-        for chars, target in edges:
-            if target == number or target not in hubs:
-                options += self.steps(text, [(chars, name(target))])
-            else:
-                options += [self._band(text, band, name(target)) for band in _bands(chars)]
-        return " | ".join(options) + _lookahead(text.followers)
+    def writer(
+        self, text: Text, states: Automaton, name: Callable[[int], str]
+    ) -> Callable[[int], str]:
+        hubs, lookahead = texts.hubs(states), _lookahead(text.followers)
+        dispatches = text.stops and not (text.quoting or self.budgets)
+        tail = self.named(text.tail) if len(text.tail) > 1 else self.node(text.tail)
 
-    def _band(self, text: Text, band: Chars, target: str) -> str:
-        """The states that lead to one hub share these rules, and so one pass."""
-        name, new = self.name((band, target))
-        if new:
-            options = " | ".join(self.steps(text, [(band, target)]))
-            self.lines.append(f"{name} ::= {options}{_lookahead(text.followers)}")
-        return name
+        def band(label: Hashable, chars: Chars, target: str) -> str:
+            """The states that lead to one hub share these rules, and so one pass."""
+            found, new = self.name((chars, target))
+            if new:
+                options = " | ".join(self.steps(text, label, [(chars, target)]))
+                self.lines.append(f"{found} ::= {options}{lookahead}")
+            return found
+
+        def write(number: int) -> str:
+            label, accepts, edges = states[number]
+            if dispatches and label.language == ANYTHING and label.progress == 0:
+                excludes = f"TagDispatch(excludes=({', '.join(map(quoted, text.stops))},))"
+                return f"{self._rule(text.stops, lambda: excludes)} {tail}"
+            options = [tail] * accepts
+            for chars, to in edges:
+                if (
+                    not accepts
+                    and to != number
+                    and states[to].edges == edges
+                    and texts.is_wide(chars)
+                ):
+                    # As a loop of its own, "one or more" takes xgrammar's shortcut for loops.
+                    steps = self.steps(text, label, [(chars, name(number))])
+                    options += steps + self.steps(text, label, [(chars, tail)] * states[to].accepts)
+                elif to == number or to not in hubs:
+                    options += self.steps(text, label, [(chars, name(to))])
+                else:
+                    options += [band(label, part, name(to)) for part in texts.bands(chars)]
+            return " | ".join(options) + lookahead
+
+        return write
 
     def escapes(self, text: Text, escapes: Node, target: str) -> str:
         def body() -> str:
@@ -97,43 +147,11 @@ class _Xgrammar(Printer):
         return self._rule((escapes, target), body)
 
 
+def _is_fixed(node: Node) -> bool:
+    return type(node) is str or (type(node) is Alt and all(type(o) is str for o in node.options))
+
+
 @lru_cache
 def _lookahead(followers: str) -> str:
     """Tells the compiler what follows, so that fewer tokens are left to try at run time."""
     return f" (={character_class(Chars.of(followers))})" if followers else ""
-
-
-def _excludes(residue: Residue, stops: tuple[str, ...]) -> tuple[str, ...]:
-    """What the rest of a text may not hold, if that is all there is to say about it."""
-    if residue.language != ANYTHING or not stops:
-        return ()
-    if residue.progress == 0:
-        return stops
-    # One character into a stop, its remainder is ruled out everywhere and not only here.
-    for chars, progress in automaton(without(*residue.stops))[0].edges:
-        if progress == residue.progress:
-            return shortest_stops([*stops, *(stop[1:] for stop in stops if stop[0] in chars)])
-    return ()
-
-
-@lru_cache(512)
-def _hubs(language: Node, stops: tuple[str, ...]) -> frozenset[int]:
-    """The states that several others lead to on most characters."""
-    states, _ = texts.product(language, stops)
-    wide = Counter(
-        target
-        for number, state in enumerate(states)
-        for chars, target in state.edges
-        if target != number and len(_bands(chars)) > 1
-    )
-    return frozenset(target for target, count in wide.items() if count > 2)
-
-
-@lru_cache(1024)
-def _bands(chars: Chars) -> list[Chars]:
-    if sum(bool(chars & band) for band in _LETTERS) <= 3:
-        return [chars]
-    rest = chars
-    for band in _BANDS:
-        rest -= band
-    return [part for part in (*(chars & band for band in _BANDS), rest) if part]

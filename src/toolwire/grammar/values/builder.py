@@ -1,28 +1,31 @@
-"""One schema while its tree is built: recursion, sharing, limits and what is left unenforced."""
+"""One schema while its tree is built: recursion, sharing, and what is left unenforced.
+
+Where a part of an ordinary tool has no values, or does not fit the budget, its *outline* takes its
+place: its types and required keys. A strict tool is refused instead.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from toolwire.grammar.budget import CHARACTER, CONSTANT, VALUE, Budget, OverBudget
 from toolwire.grammar.tree import NOTHING, Node, Rule, pruned
 from toolwire.grammar.values import keywords
 from toolwire.grammar.values.shapes import Shapes
-from toolwire.schema import Branch, Schema, normalise
+from toolwire.schema import Branch, Document, Schema
 
-MAX_STEPS = 50_000
-"""Values, keys, constants and comparisons of alternatives in one tool."""
-MAX_NESTING = 64
-"""Schemas inside each other, through references too."""
 ANSWER = "response_format"
 
+_MAX_OPEN = 12
+"""Values inside each other on the stack. Deeper ones wait until those are done."""
 _PLAIN_ENUM = frozenset({"type", "enum", "description", "title", "default"})
 _encode = msgspec.json.Encoder().encode
-
-Shared = dict[bool, dict[tuple[object, ...], Node]]
-"""For strict tools and for others, the nodes that mean the same in every tool."""
 
 
 class Unenforced(NamedTuple):
@@ -51,19 +54,43 @@ class Codec(Protocol):
         """What `spell` gives for a schema that allows just these."""
 
 
+class Shared:
+    """What the schemas of one request have in common."""
+
+    def __init__(self, schemas: int, any_strict: bool) -> None:
+        self.budget = Budget(schemas)
+        self.any_strict = any_strict
+        self.nodes: dict[bool, dict[tuple[object, ...], Node]] = {False: {}, True: {}}
+        """For strict tools and for others, the nodes that mean the same in every tool."""
+
+
+class _Task(NamedTuple):
+    rule: Rule
+    schema: Schema
+    view: Schema | None
+    codec: Codec
+
+
 class Builder:
     def __init__(self, name: str, schema: object, strict: bool, shared: Shared) -> None:
         self.name = name
-        self.root = normalise(schema)
         self.strict = strict
-        self.shared = shared.setdefault(strict, {})
+        self.beside_strict = shared.any_strict
+        self.budget = shared.budget
+        self.spend = shared.budget.spend
+        self.shared = shared.nodes[strict]
+        self.document = Document(schema, self.spend)
+        self.root = Schema.of(self.document, (schema,))
+        self.free = Schema.of(self.document, ())
         self.unenforced: list[Unenforced] = []
-        self._shapes = Shapes(self.root.document, strict, self.skip, self.spend)
+        self.reservations = 0
+        """Grows with each thing that makes a node this tool's own, so that it is not shared."""
+        self._shapes = Shapes(self.document, strict, self.skip, self.budget)
         self._known: dict[tuple[Schema, Schema | None, Codec], Node] = {}
         self._open: list[Rule] = []
+        self._waiting: deque[_Task] = deque()
         self._rules: list[Rule] = []
         self._recursive = False
-        self._steps = 0
         self._culprit: Schema | None = None
         """The innermost schema without values since the last one that had some."""
 
@@ -72,23 +99,19 @@ class Builder:
         return ValueError(f"{subject}: {problem} at {place}")
 
     def skip(self, part: object, keyword: str) -> None:
-        self.unenforced.append(Unenforced(self.name, self.root.document.place(part), keyword))
+        self.reservations += 1
+        self.unenforced.append(Unenforced(self.name, self.document.place(part), keyword))
 
     def skip_all(self, shape: Branch, *names: str) -> None:
         for part in shape.parts:
             for name in filter(part.__contains__, names):
-                self.skip(part, name)
-
-    def spend(self, steps: int = 1) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            raise self.error("#", f"the schema has more than {MAX_STEPS} values and alternatives")
+                if part[name] not in ([], {}):
+                    self.skip(part, name)
 
     def shapes(self, schema: Schema) -> list[Branch]:
         """A schema's shapes, having noted what no grammar holds of them."""
-        if schema.branches and self.root.document.problems:
-            self._refuse_problems()
         shapes = self._shapes.of(schema)
+        self.reservations += bool(self.document.problems)
         for shape in shapes:
             for part, keyword in keywords.unheld(shape):
                 self.skip(part, keyword)
@@ -100,78 +123,153 @@ class Builder:
         self._rules.append(rule := Rule(body))
         return rule
 
+    def place(self, schema: Schema, spell: Callable[[Schema], Node], *, last: bool = False) -> Node:
+        """What `spell` makes of a member, an entry or the arguments, or of their outline.
+
+        Unless it is the `last` resort, no values are no fault if `false` or several declarations
+        rule them out. That is how a key is forbidden, and how a branch of a union drops out.
+        """
+        if self.strict:
+            return spell(schema)
+        with suppress(OverBudget):
+            node = spell(schema)
+            alone = len(schema.subschemas) == 1 and schema.subschemas[0] is not False
+            if node is not NOTHING or not (alone or last):
+                return node
+        with suppress(OverBudget), self.budget.outlining():
+            outline = keywords.outline(schema)
+            if (node := spell(Schema.of(self.document, (outline,)))) is not NOTHING:
+                self._give_up(schema, kept=frozenset(outline))
+                return node
+        self._give_up(schema)
+        with self.budget.waived():
+            return spell(self.free)
+
+    def _give_up(self, schema: Schema, kept: frozenset[str] = frozenset()) -> None:
+        for part in schema.subschemas:
+            for keyword in part if isinstance(part, dict) else ():
+                if keyword in keywords.ASSERTIONS and keyword not in kept:
+                    self.skip(part, keyword)
+
     def value(self, schema: Schema, view: Schema | None, codec: Codec) -> Node:
         """The values of `schema`. The parser will type them by `view`."""
+        if not (schema.subschemas or self.strict):
+            view = schema
         plainly = view is schema or not codec.typed_by_schema
-        key = plainly and meaning(schema.subschemas)
+        key = plainly and self.meaning(schema.subschemas)
         if key and (node := self.shared.get((key, codec))) is not None:
             self._culprit = (self._culprit or schema) if node is NOTHING else None
             return node
         if (node := self._known.get((schema, view, codec))) is not None:
             self._recursive |= node in self._open and bool(schema.subschemas)
+            self.reservations += bool(schema.subschemas)
             return node
-        self.spend()
-        if len(self._open) == MAX_NESTING:
-            raise self.error(schema.place, f"the schema is nested more than {MAX_NESTING} deep")
+        if schema.subschemas:
+            self.spend(VALUE)
 
-        skipped = len(self.unenforced)
-        node = self._known[schema, view, codec] = rule = Rule()
-        self._open.append(rule)
-        if key and (strings := _plain_enum(schema.subschemas)):
-            self.spend(len(strings))
-            rule.body = codec.strings(self, strings)
-        else:
-            rule.body = codec.spell(self, self.shapes(schema), view)
-        self._rules.append(self._open.pop())
+        reservations, rule = self.reservations, Rule(NOTHING)
+        node = self._known[schema, view, codec] = rule
+        task = _Task(rule, schema, view, codec)
+        if len(self._open) >= _MAX_OPEN and schema.subschemas:
+            self._waiting.append(task)
+            self._recursive = True
+            self.reservations += 1
+            return node
+        try:
+            rule.body = self._spell(task, schema, _plain_enum(schema.subschemas) if key else None)
+        except OverBudget:
+            del self._known[schema, view, codec]
+            rule.body = self.value(self.free, None, codec)  # For those that recur to it.
+            raise
+        self._rules.append(rule)
         if rule.body is NOTHING:
             self._culprit = self._culprit or schema
             node = self._known[schema, view, codec] = NOTHING
         else:
             self._culprit = None
-        if key and len(self.unenforced) == skipped:
+        if key and self.reservations == reservations:
             self.shared[key, codec] = node
         return node
 
-    def complete(self, build: Callable[[], Node], notation: str) -> Node:
-        """What `build` makes of the whole schema. Raises ValueError if that is nothing."""
+    def _spell(self, task: _Task, schema: Schema, strings: list[str] | None = None) -> Node:
+        if strings:
+            self.spend(CONSTANT * len(strings) + CHARACTER * sum(map(len, strings)))
+            return task.codec.strings(self, strings)
+        view = task.view if schema is task.schema else None
+        is_free = not schema.subschemas and view in (None, schema)
+        self._open.append(task.rule)
         try:
-            node = self.rule(build())
-        except RecursionError:
-            raise self.error("#", "the schema is nested too deep") from None
-        self._refuse_problems()
-        if self._recursive:
-            node = pruned(node, self._drop_endless())
+            with self.budget.waived() if is_free else nullcontext():
+                return task.codec.spell(self, self.shapes(schema), view)
+        finally:
+            self._open.pop()
+
+    def meaning(self, subschemas: tuple[object, ...]) -> bytes | None:
+        """Equal for schemas that say the same and refer to nothing."""
+        if len(subschemas) != 1 or type(subschemas[0]) is not dict:
+            return None if subschemas else b"{}"
+        bare = subschemas[0].copy()
+        bare.pop("description", None)
+        bare.pop("title", None)
+        if len(text := _encode(bare)) > 4096:
+            self.spend(len(text) // 256)
+        return None if b'"$ref"' in text else text
+
+    def complete(self, spell: Callable[[Schema], Node], notation: str, alike: Hashable) -> Node:
+        """What `spell` makes of the whole schema. For a strict tool it may raise ValueError.
+
+        Schemas that are spelled `alike` share what is equal.
+        """
+
+        def whole(schema: Schema) -> Node:
+            key, reservations = self.meaning(schema.subschemas), self.reservations
+            if key and (node := self.shared.get((key, alike, None))) is not None:
+                return node
+            node = self._whole(spell(schema))
+            if key and node is not NOTHING and self.reservations == reservations:
+                self.shared[key, alike, None] = node
+            return node
+
+        try:
+            node = self.place(self.root, whole, last=True)
+        except OverBudget:
+            raise self.error("#", "the request's schemas are too large for a grammar") from None
+        for place, keyword, problem in self.document.problems:
+            if self.strict:
+                raise self.error(place, problem)
+            self.unenforced.append(Unenforced(self.name, place, keyword))
         if node is NOTHING:
             place = (self._culprit or self.root).place
             raise self.error(place, f"no value that {notation} can spell satisfies the schema")
         return node
 
-    def _refuse_problems(self) -> None:
-        for place, problem in self.root.document.problems:
-            raise self.error(place, problem)
+    def _whole(self, node: Node) -> Node:
+        """`node`, once the values that it waits for are built and lead nowhere dead."""
+        node = self.rule(node)
+        while self._waiting:
+            task = self._waiting.popleft()
+            earlier, self._rules = self._rules, []
+            task.rule.body = self.place(task.schema, partial(self._spell, task))
+            self._rules += [task.rule, *earlier]  # Inner rules first, which `_endless` likes.
+        if not self._recursive:
+            return node
+        self._recursive, dead = False, self._endless()
+        for rule in self._rules if dead else ():
+            rule.body = pruned(rule.body, dead)
+        return pruned(node, dead)
 
-    def _drop_endless(self) -> set[Rule]:
-        """Removes the rules that can only recur, and returns them."""
+    def _endless(self) -> set[Rule]:
+        """The rules that have no values, or can only recur."""
         dead, count = set(self._rules), -1
         while len(dead) != count:
+            if count >= 0 and len(dead) > _MAX_OPEN:
+                with self.budget.outlining():
+                    self.spend(2 * len(dead))
             count = len(dead)
             for rule in self._rules:
                 if rule in dead and pruned(rule.body, dead) is not NOTHING:
                     dead.remove(rule)
-        for rule in self._rules:
-            rule.body = pruned(rule.body, dead)
         return dead
-
-
-def meaning(subschemas: tuple[object, ...]) -> bytes | None:
-    """Equal for schemas that say the same and refer to nothing."""
-    if len(subschemas) != 1 or type(subschemas[0]) is not dict:
-        return None if subschemas else b"{}"
-    bare = subschemas[0].copy()
-    bare.pop("description", None)
-    bare.pop("title", None)
-    text = _encode(bare)
-    return None if b'"$ref"' in text else text
 
 
 def _plain_enum(subschemas: tuple[Any, ...]) -> list[str] | None:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from itertools import product
 
-from toolwire.grammar.languages.automata import TooLarge, automaton, matches
+from toolwire.grammar.budget import CHARACTER, KEY, OBJECT, OverBudget
+from toolwire.grammar.printers.orders import ALWAYS_FLOATING
 from toolwire.grammar.tree import (
     ANY,
     ANYTHING,
     NOTHING,
     Members,
     Node,
-    Quoting,
-    Text,
     alt,
     any_order,
     both,
@@ -20,32 +21,39 @@ from toolwire.grammar.tree import (
     maybe,
     rep,
     seq,
+    words,
 )
 from toolwire.grammar.values import keywords, scalars
-from toolwire.grammar.values.builder import Builder, meaning
-from toolwire.grammar.values.shapes import original
+from toolwire.grammar.values.builder import Builder
+from toolwire.grammar.values.keys import CostlyKeys
+from toolwire.grammar.values.shapes import MAX_KEYS, is_open
 from toolwire.schema import Branch, Schema
 from toolwire.syntax import STRING
 
-MAX_LEAST = 10_000
-"""`minItems` and `minProperties`."""
-NESTED_BUDGET = 64
-"""Rules for the orders of a nested object, which is every order of six keys."""
-_MOST = {"Items": 100_000, "Properties": 128}
+_MOST = {"Items": 10_000, "Properties": 128}
+"""The largest counts that are held."""
+_MAX_OVERLAPPING = 3
+"""Patterns of keys of which every combination is spelled."""
+_MAX_KEY_LENGTH = 16
+"""Characters of an undeclared key that are counted, each at the cost of a pass."""
+_MAX_ALTERNATIVES = 600
+"""Objects that a parser follows at once, even in their declared orders."""
 
+Entry = Callable[[int, Schema], Node]
+"""Spells an entry from its index and its schema."""
 Pair = Callable[[Node, Schema], Node]
 """Spells a member from its key, or a language of keys, and its schema."""
 
 
-def entries(
-    builder: Builder, shape: Branch, entry: Callable[[int], Node], between: Node, fewest: int = 0
-) -> Node:
-    """`entry` spells the entry at an index."""
+def entries(builder: Builder, shape: Branch, spell: Entry, between: Node, fewest: int = 0) -> Node:
+    def entry(index: int) -> Node:
+        return builder.place(keywords.item(shape, index), partial(spell, index))
+
     least, most = _counts(builder, shape, "Items")
     least, positions = max(least, fewest), keywords.positions(shape)
     if most is not None and most < max(least, 1):
         return NOTHING if least or most < 0 else ""
-    builder.spend(positions)
+    builder.spend(KEY * positions + 3 * min(max(least, most or 0), 300))
     own = min(positions, most or positions) or 1
     first = entry(0)
     later = seq(between, entry(own) if positions else first)
@@ -67,32 +75,44 @@ def objects(builder: Builder, shape: Branch) -> list[Branch]:
     return [Branch(shape.document, (part,)) for part in listed]
 
 
+def is_crowded(shapes: list[Branch]) -> bool:
+    """Whether a union has more keys than a parser can follow in every order."""
+    if len(shapes) < 2:
+        return False
+    keys = [len(shape.properties) for shape in shapes if "object" in shape.types]
+    if len(keys) > _MAX_ALTERNATIVES:
+        raise OverBudget
+    return len(keys) > 1 and sum(keys) > MAX_KEYS
+
+
 def members(
     builder: Builder,
     shape: Branch,
     pair: Pair,
     between: Node,
     *,
+    top: bool = False,
     is_sorted: bool = False,
-    budget: int = NESTED_BUDGET,
+    crowded: bool = False,
     fewest: int = 0,
     alike: Hashable = None,
 ) -> Node:
     """Objects that are `alike` spell equal members the same way, and so share them."""
-    properties, needed = shape.properties, shape.required
-    keys = [*properties, *[key for key in needed if key not in properties]]
-    builder.spend(len(keys))
+    properties, needed = shape.properties, set(shape.required)
+    keys = [*properties, *[key for key in shape.required if key not in properties]]
+    builder.spend(OBJECT + KEY * len(keys) + CHARACTER * sum(map(len, keys)))
     usual = keywords.is_usual_object(shape)
-    names = ANYTHING if usual else _names(builder, shape)
+    names = None if usual else _names(builder, shape)
     alike = usual and len(shape.parts) == 1 and alike
 
     declared, required, shared = [], 0, builder.shared
     for at, key in enumerate(keys):
-        same = alike and key in properties and meaning(properties[key])
+        same = alike and key in properties and _meaning(builder, properties[key])
         if not same or (member := shared.get((same, alike, key))) is None:
-            skipped, allowed = len(builder.unenforced), usual or matches(names, key)
-            member = builder.rule(pair(key, shape.demanded(key))) if allowed else NOTHING
-            if same and member is not NOTHING and len(builder.unenforced) == skipped:
+            reservations, member = builder.reservations, NOTHING
+            if names is None or any(keywords.fits(name, key) for name in names):
+                member = builder.rule(builder.place(shape.demanded(key), partial(pair, key)))
+            if same and member is not NOTHING and builder.reservations == reservations:
                 shared[same, alike, key] = member
         if key in needed:
             if member is NOTHING:
@@ -101,60 +121,112 @@ def members(
         declared.append(member)
 
     extra: Node = NOTHING
-    if original(shape).open_ended or (not usual and any(shape.keyword("unevaluatedProperties"))):
-        extra = builder.rule(alt(*_undeclared(builder, shape, pair, keys, names)))
-    least, most = (0, None) if usual else _counts(builder, shape, "Properties")
+    if not usual and not keys and keywords.leaves_out_unevaluated(shape):
+        extra = builder.rule(pair(ANYTHING, builder.free))
+    elif is_open(shape, top=top):
+        extra = builder.rule(_undeclared(builder, shape, pair, keys, names))
+    least, most = (0, None) if usual else _key_counts(builder, shape, len(keys))
     if extra is not NOTHING and least > required.bit_count() + 1:
         builder.skip_all(shape, "minProperties")  # An undeclared key can repeat.
     order = tuple(sorted(range(len(keys)), key=keys.__getitem__)) if is_sorted else ()
     bounds = max(least, fewest), most
-    node = any_order(
-        Members(tuple(declared), required, extra, between, *bounds, builder.strict, budget, order)
+    return any_order(
+        Members(tuple(declared), required, extra, between, *bounds, builder.strict, crowded, order)
     )
-    if not builder.strict and type(node) is Members and node.floating < required.bit_count():
-        builder.skip_all(shape, "required")
-    return node
+
+
+def _meaning(builder: Builder, subschemas: tuple[object, ...]) -> bytes | None:
+    try:
+        return builder.meaning(subschemas)
+    except OverBudget:
+        return None
 
 
 def _undeclared(
-    builder: Builder, shape: Branch, pair: Pair, keys: list[str], names: Node
-) -> Iterator[Node]:
-    """A member for each pattern of keys, and one for the keys that match none."""
+    builder: Builder, shape: Branch, pair: Pair, keys: list[str], names: list[Branch] | None
+) -> Node:
+    """The members whose keys are not declared."""
     patterns = keywords.key_patterns(shape)
-    invited = not patterns or shape.keyword("additionalProperties") or not keys
-    for chosen in [[pattern] for pattern in patterns] + [[]] * bool(invited):
-        others = [language for pattern, language in patterns.items() if pattern not in chosen]
-        language = both(names, *map(patterns.__getitem__, chosen), complement(alt(*others, *keys)))
-        schema = shape.demanded_of({p: p in chosen for p in shape.patterns})
-        try:
-            yield pair(language, schema)
-        except TooLarge:
-            if not builder.strict:
-                builder.skip_all(shape, "properties", "patternProperties", "propertyNames")
-                yield pair(ANYTHING, schema)
-
-
-def _names(builder: Builder, shape: Branch) -> Node:
-    """The keys that `propertyNames` allows."""
-    shapes = builder.shapes(keywords.names(shape))
-    options = list(scalars.constants(builder, shapes, STRING))
-    for name in shapes:
-        if name.values is None and "string" in name.types:
-            text = scalars.string(builder, name, Text(ANYTHING, quoting=Quoting('"')))
-            if isinstance(text, Text):
-                options.append(both(text.language, rep(ANY, 0, text.longest)))
+    rest = shape.demanded_of(dict.fromkeys(patterns, False))
+    invited = rest.subschemas or not patterns or not keys
+    # Keys need no telling apart where each has the same schema, and may repeat.
+    if not (builder.strict or patterns or shape.properties):
+        keys = []
     try:
-        automaton(alt(*options))
-    except TooLarge:
-        builder.skip_all(shape, "propertyNames")
-        return ANYTHING
+        allowed = ANYTHING if names is None else _language(builder, shape, names)
+        options = []
+        for matches in _combinations(builder, shape, patterns):
+            if any(m is not False for m in matches.values()) or invited:
+                sides = [
+                    language if matches[pattern] else complement(language)
+                    for pattern, language in patterns.items()
+                    if language is not None and matches[pattern] is not None
+                ]
+                spell = partial(pair, both(allowed, *sides, complement(words(keys))))
+                if spell(builder.free) is not NOTHING:  # Some key matches just these.
+                    options.append(builder.place(shape.demanded_of(matches), spell))
+        return alt(*options)
+    except CostlyKeys:
+        builder.skip_all(shape, "properties", "patternProperties", "propertyNames")
+        if not patterns:
+            return builder.place(rest, partial(pair, ANYTHING))
+        builder.skip_all(shape, "additionalProperties", "unevaluatedProperties")
+        return pair(ANYTHING, builder.free)
+
+
+def _combinations(
+    builder: Builder, shape: Branch, patterns: dict[str, Node | None]
+) -> Iterator[dict[str, bool | None]]:
+    """The ways in which a key can match the patterns. None stands for either."""
+    if len(patterns) <= _MAX_OVERLAPPING:
+        cases = [(None,) if found is None else (True, False) for found in patterns.values()]
+        yield from (dict(zip(patterns, case, strict=True)) for case in product(*cases))
+        return
+    builder.spend(len(patterns) ** 2)
+    builder.skip_all(shape, "patternProperties")
+    for chosen in patterns:
+        yield {other: True if other == chosen else None for other in patterns}
+    yield dict.fromkeys(patterns, False)
+
+
+def _names(builder: Builder, shape: Branch) -> list[Branch] | None:
+    """The shapes of `propertyNames`, if there is one."""
+    schema = keywords.names(shape)
+    return builder.shapes(schema) if schema.subschemas else None
+
+
+def _language(builder: Builder, shape: Branch, names: list[Branch]) -> Node:
+    options = list(scalars.constants(builder, names, STRING))
+    for name in names:
+        if name.values is None and "string" in name.types:
+            least, most = keywords.counts(name, "Length")
+            if max(least, most or 0) > _MAX_KEY_LENGTH:
+                builder.skip_all(shape, "propertyNames")
+                least, most = min(least, 1), None
+            languages = [demand.language for demand in keywords.languages(name)]
+            options.append(both(*languages, rep(ANY, least, most)))
     return alt(*options)
+
+
+def _key_counts(builder: Builder, shape: Branch, keys: int) -> tuple[int, int | None]:
+    least, most = _counts(builder, shape, "Properties")
+    if least < 2 and most is None:
+        return least, most
+    if keys > ALWAYS_FLOATING and not builder.strict:
+        builder.skip_all(shape, "minProperties", "maxProperties")
+        return min(least, 1), None
+    builder.spend(((1 << min(keys, ALWAYS_FLOATING)) + keys) * max(least, most or 0) * KEY)
+    return least, most
 
 
 def _counts(builder: Builder, shape: Branch, what: str) -> tuple[int, int | None]:
     least, most = keywords.counts(shape, what)
-    if least > (limit := min(MAX_LEAST, _MOST[what])):
-        raise builder.error(shape.document.place(shape.parts[0]), f"min{what} is over {limit}")
+    if least > _MOST[what]:
+        if builder.strict:
+            place = shape.document.place(shape.parts[0])
+            raise builder.error(place, f"min{what} is over {_MOST[what]}")
+        builder.skip_all(shape, "min" + what)
+        least = 1
     if most is None or most <= _MOST[what]:
         return least, most
     if builder.strict:

@@ -8,7 +8,7 @@ from typing import Any
 
 from toolwire.codecs import elements
 from toolwire.codecs.jsontext import load
-from toolwire.grammar.tree import NOTHING, Node, alt, atom, seq
+from toolwire.grammar.tree import NOTHING, Node, Text, alt, atom, seq
 from toolwire.grammar.values import containers, keys, keywords, scalars
 from toolwire.grammar.values.builder import Builder
 from toolwire.grammar.values.raw import RawText, member_view, note_confusion, valid
@@ -32,17 +32,18 @@ class NestedElements:
 
     def spell(self, builder: Builder, shapes: list[Branch], view: Schema | None) -> Node:
         options = [self.text.leaves(builder, shapes, view, []), self._empty(builder, shapes, view)]
+        crowded = containers.is_crowded(shapes)
         for value in scalars.constants(builder, shapes, CONTAINER):
             options.append(self._constant(builder, value, shapes, view))
         for shape in [shape for shape in shapes if shape.values is None]:
             seen = _as_seen(shape, view) if shape.types & CONTAINER else None
             if "array" in shape.types:
-                entry = partial(self._entry, builder, shape, seen)
+                entry = partial(self._entry, builder, seen)
                 inside = containers.entries(builder, shape, entry, "", fewest=1)
                 options.append(seq(inside, self.tail))
             if "object" in shape.types:
                 pair = partial(self._pair, builder, seen)
-                inside = containers.members(builder, shape, pair, "", fewest=1)
+                inside = containers.members(builder, shape, pair, "", crowded=crowded, fewest=1)
                 options.append(seq(inside, self.tail))
         note_confusion(builder, view)
         return alt(*options)
@@ -67,20 +68,19 @@ class NestedElements:
             return NOTHING
         return text + self.tail
 
-    def _entry(self, builder: Builder, shape: Branch, seen: Branch | None, index: int) -> Node:
+    def _entry(self, builder: Builder, seen: Branch | None, index: int, schema: Schema) -> Node:
         view = seen.item(index) if seen else None
-        return self._element(
-            elements.ITEM, builder.value(keywords.item(shape, index), view, self.entry)
-        )
+        return self._element(builder, elements.ITEM, builder.value(schema, view, self.entry))
 
     def _pair(self, builder: Builder, seen: Branch | None, name: Node, schema: Schema) -> Node:
         if builder.strict and not isinstance(name, str):
             return NOTHING  # No grammar can make a closer repeat a key that it does not know.
         view = member_view(seen, name) if seen else None
-        return self._element(name, builder.value(schema, view, self.member))
+        return self._element(builder, name, builder.value(schema, view, self.member))
 
-    def _element(self, name: Node, inside: Node) -> Node:
-        tag = keys.key(name, keys.free_of(keys.MARKUP), ">")
+    def _element(self, builder: Builder, name: Node, inside: Node) -> Node:
+        # A key that starts with a slash would make its tag a closer.
+        tag = keys.key(builder, name, Text(keys.free_of(keys.MARKUP, "/"), tail=">"))
         return seq(self.prefix + "<", tag, inside, tag)
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 
+from msgspec.structs import replace
+
 from toolwire.grammar.languages import texts
 from toolwire.grammar.languages.quoting import escaped
-from toolwire.grammar.tree import NOTHING, Chars, Node, Quoting, Text, atom, both, maybe, rep, seq
+from toolwire.grammar.tree import ANYTHING, NOTHING, Chars, Node, Text, atom, both, maybe, rep, seq
+from toolwire.grammar.values.builder import Builder
 from toolwire.schema.chars import WHITESPACE
 
 BLANK = WHITESPACE | Chars.spanning([(0, 0x1F), (0x7F, 0x9F)])
@@ -14,22 +17,22 @@ MARKUP = "<>\"'&"
 PUNCTUATION = "(){}[],:="
 
 
+class CostlyKeys(Exception):
+    """The budget does not hold a language of keys."""
+
+
 @cache
-def free_of(forbidden: str) -> Node:
-    """Undeclared keys that stand between markers. The parser trims them, and `/` opens a closer."""
+def free_of(forbidden: str, first: str = "") -> Node:
+    """Undeclared keys that stand between markers, and that the parser trims."""
     solid = ~(BLANK | Chars.of(forbidden))
-    return seq(solid - Chars.of("/" * ("<" in forbidden)), rep(seq(maybe(" "), solid)))
+    return seq(solid - Chars.of(first), rep(seq(maybe(" "), solid)))
 
 
-def key(
-    language: Node,
-    within: Node,
-    tail: str,
-    quoting: Quoting | None = None,
-    stops: tuple[str, ...] = (),
-) -> Node:
-    """A declared key, or the undeclared ones that are `within` what the format can spell."""
+def key(builder: Builder, language: Node, spelling: Text) -> Node:
+    """A declared key, or the undeclared ones that the format can spell."""
     if isinstance(language, str):
-        return atom(escaped(language, quoting), tail)
-    language = both(language, within)
-    return Text(language, stops, tail, quoting) if texts.product(language, stops)[0] else NOTHING
+        return atom(escaped(language, spelling.quoting), spelling.tail)
+    text = replace(spelling, language=both(language, spelling.language))
+    if language != ANYTHING and not texts.afford(builder.budget, text):
+        raise CostlyKeys
+    return text if texts.states_of(text) else NOTHING

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolwire.grammar.languages import string_formats
 from toolwire.grammar.languages.automata import matches
 from toolwire.grammar.languages.numbers import Bound
 from toolwire.grammar.languages.patterns import searched, whole
-from toolwire.grammar.tree import ANYTHING, Node, complement
+from toolwire.grammar.tree import ANYTHING, Node, complement, words
 from toolwire.schema import Branch, Schema, json_type
-from toolwire.schema.document import Part
+from toolwire.schema.document import COMBINATORS, Part
 from toolwire.schema.normal import identity
+from toolwire.schema.patterns import MAX_PATTERN, Search
 from toolwire.syntax import NUMBER, STRING
 
 ARRAY, OBJECT = frozenset({"array"}), frozenset({"object"})
@@ -38,8 +39,15 @@ KEYWORDS = {
 """The keywords that limit each kind of value."""
 _BEYOND_GRAMMARS = {"multipleOf": NUMBER, "uniqueItems": ARRAY, "contains": ARRAY}
 _DYNAMIC = ("$dynamicRef", "$recursiveRef")
-_DOUBTFUL = frozenset({*_BEYOND_GRAMMARS, *_DYNAMIC, "pattern", "format", "patternProperties"})
+_UNEVALUATED = {"unevaluatedProperties": OBJECT, "unevaluatedItems": ARRAY}
+_DOUBTFUL = frozenset(
+    {*_BEYOND_GRAMMARS, *_DYNAMIC, *_UNEVALUATED, "pattern", "format", "patternProperties"}
+)
+DEPENDENCIES = ("dependentRequired", "dependentSchemas", "dependencies")
+CONDITIONS = frozenset({"oneOf", "not", "if", *DEPENDENCIES})
 _ALL_KEYWORDS = frozenset().union(*KEYWORDS.values())
+ASSERTIONS = _ALL_KEYWORDS | _DOUBTFUL | CONDITIONS | COMBINATORS | {"type", "enum", "const"}
+ASSERTIONS -= {"nullable"}
 _UNUSUAL = KEYWORDS[OBJECT] - {"properties", "required", "additionalProperties"}
 
 
@@ -63,19 +71,51 @@ def unheld(branch: Branch) -> Iterator[tuple[Part, str]]:
     for part in branch.parts:
         if _DOUBTFUL.isdisjoint(part):
             continue
+        idle = {"uniqueItems": False} | ({} if "number" in branch.types else {"multipleOf": 1})
         for keyword, kind in _BEYOND_GRAMMARS.items():
-            if part.get(keyword, False) is not False and kind & branch.types:
-                implied = keyword == "multipleOf" and part[keyword] == 1
-                if not (implied and "number" not in branch.types):
-                    yield part, keyword
+            if part.get(keyword) not in (None, idle.get(keyword)) and kind & branch.types:
+                yield part, keyword
+        for keyword, kind in _UNEVALUATED.items():
+            if keyword in part and kind & branch.types and not _sees_all(branch, part):
+                yield part, keyword
         if "string" in branch.types:
-            if isinstance(pattern := part.get("pattern"), str) and searched(pattern) is None:
+            if isinstance(pattern := part.get("pattern"), str) and _read(branch, pattern) is None:
                 yield part, "pattern"
             if isinstance(name := part.get("format"), str) and name in string_formats.UNHELD:
                 yield part, "format"
-        if "object" in branch.types and None in map(searched, _patterned(part)):
+        if "object" in branch.types and any(_read(branch, p) is None for p in _patterned(part)):
             yield part, "patternProperties"
         yield from ((part, name) for name in _DYNAMIC if name in part)
+
+
+def leaves_out_unevaluated(branch: Branch) -> bool:
+    """Whether `unevaluatedProperties` is all that limits its undeclared keys, and is not held."""
+    parts = [part for part in branch.parts if "unevaluatedProperties" in part]
+    others = branch.keyword("additionalProperties") + branch.keyword("propertyNames")
+    return not (branch.patterns or others or all(_sees_all(branch, part) for part in parts))
+
+
+def _sees_all(branch: Branch, part: Part) -> bool:
+    """Whether the branch's parts are just those that evaluate members for `part`."""
+    if any("anyOf" in p or "contains" in p or not CONDITIONS.isdisjoint(p) for p in branch.parts):
+        return False
+    if any(len(branch.keyword(keyword)) > 1 for keyword in _UNEVALUATED):
+        return False
+    own = Schema.of(branch.document, (part,)).branches
+    return len(own) == 1 and len(own[0].parts) == len(branch.parts)
+
+
+def _read(branch: Branch, pattern: str) -> Node | None:
+    branch.document.meter(min(len(pattern), MAX_PATTERN) * 4 + pattern.lower().count("\\p") * 500)
+    return searched(pattern)
+
+
+def outline(schema: Schema) -> Part:
+    """The types and required keys of a schema."""
+    found: Part = {"type": sorted(schema.types)} if schema.types else {}
+    objects = [branch for branch in schema.branches if "object" in branch.types]
+    common = set.intersection(*[set(branch.required) for branch in objects]) if objects else ()
+    return found | {"required": [key for b in objects[:1] for key in b.required if key in common]}
 
 
 def _numbers(branch: Branch, keyword: str) -> list[float]:
@@ -100,16 +140,39 @@ def bounds(branch: Branch) -> tuple[Bound | None, Bound | None]:
     return max(found("Minimum"), default=None), high
 
 
-def languages(branch: Branch) -> Iterator[tuple[Part, str, Node]]:
+class Demand(NamedTuple):
+    part: Part
+    keyword: str
+    language: Node
+
+
+def languages(branch: Branch) -> Iterator[Demand]:
     """Each keyword that says which strings are valid, lengths and enums aside."""
     for part in branch.parts:
         if isinstance(name := part.get("format"), str) and name in string_formats.PATTERNS:
-            yield part, "format", whole(string_formats.PATTERNS[name])
+            yield Demand(part, "format", whole(string_formats.PATTERNS[name]))
         if isinstance(pattern := part.get("pattern"), str):
-            language = searched(pattern)
-            yield part, "pattern", ANYTHING if language is None else language
+            language = _read(branch, pattern)
+            yield Demand(part, "pattern", ANYTHING if language is None else language)
         if NOT_LANGUAGE in part:
-            yield part, "not", complement(part[NOT_LANGUAGE])
+            broken = Branch(branch.document, (part[NOT_LANGUAGE],))
+            yield from (Demand(part, "not", complement(d.language)) for d in languages(broken))
+        if unwanted := [value for value in part.get(NOT_VALUES, ()) if isinstance(value, str)]:
+            yield Demand(part, "not", complement(words(unwanted)))
+
+
+def _finds(branch: Branch, part: Part, text: str) -> bool | None:
+    """Whether a string keeps to a part's patterns and format. None if that cannot be told."""
+    found: list[bool | None] = []
+    if isinstance(name := part.get("format"), str) and name in string_formats.PATTERNS:
+        branch.document.meter(len(text))
+        found.append(matches(whole(string_formats.PATTERNS[name]), text))
+    if isinstance(pattern := part.get("pattern"), str):
+        found.append((search := Search(text)).finds(pattern))
+        branch.document.meter(search.steps)
+    if NOT_LANGUAGE in part:
+        found.append(_finds(branch, part[NOT_LANGUAGE], text) is False)
+    return False if False in found else None if None in found else True
 
 
 def excluded(branch: Branch) -> list[Any]:
@@ -121,9 +184,8 @@ def _patterned(part: Part) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def key_patterns(branch: Branch) -> dict[str, Node]:
-    found = {pattern: searched(pattern) for part in branch.parts for pattern in _patterned(part)}
-    return {pattern: language for pattern, language in found.items() if language is not None}
+def key_patterns(branch: Branch) -> dict[str, Node | None]:
+    return {pattern: _read(branch, pattern) for pattern in branch.patterns}
 
 
 def names(branch: Branch) -> Schema:
@@ -131,7 +193,8 @@ def names(branch: Branch) -> Schema:
 
 
 def item(branch: Branch, index: int) -> Schema:
-    return branch.item(index) or _all_of(branch, branch.keyword("unevaluatedItems"))
+    rest = [p for p in branch.parts if "unevaluatedItems" in p and _sees_all(branch, p)]
+    return branch.item(index) or _all_of(branch, [part["unevaluatedItems"] for part in rest])
 
 
 def positions(branch: Branch) -> int:
@@ -140,7 +203,7 @@ def positions(branch: Branch) -> int:
 
 
 def _all_of(branch: Branch, subschemas: list[object]) -> Schema:
-    return Schema.of(branch.document, tuple({id(s): s for s in subschemas}.values()))
+    return Schema.of(branch.document, tuple(subschemas))
 
 
 def same(one: object, other: object) -> bool:
@@ -150,6 +213,7 @@ def same(one: object, other: object) -> bool:
 def fits(branch: Branch, value: Any) -> bool:
     """Whether a value is valid, but for `unheld` keywords and those that negate."""
     kind = json_type(value)
+    branch.document.meter(5 + len(excluded(branch)))
     if kind not in branch.types or any(same(value, other) for other in excluded(branch)):
         return False
     if branch.values is not None and identity(value) not in branch.values:
@@ -169,8 +233,8 @@ def meets(branch: Branch, value: Any) -> bool:
 
     match json_type(value):
         case "string":
-            found = languages(branch)
-            return within("Length") and all(matches(language, value) for *_, language in found)
+            found = (_finds(branch, part, value) for part in branch.parts)
+            return within("Length") and False not in found
         case "integer" | "number":
             low, high = bounds(branch)
             above = not low or (value > low.value if low.exclusive else value >= low.value)

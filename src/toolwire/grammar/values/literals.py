@@ -11,20 +11,27 @@ from toolwire.grammar.tree import (
     ANYTHING,
     NOTHING,
     TELLING,
+    Members,
     Node,
     Quoting,
+    Rule,
     Text,
     alt,
+    any_order,
     atom,
     maybe,
+    rule,
     seq,
     shortest_stops,
     words,
 )
-from toolwire.grammar.values import containers, keys, keywords, scalars
+from toolwire.grammar.values import containers, keys, scalars, strings
 from toolwire.grammar.values.builder import Builder
 from toolwire.schema import ALL_TYPES, Branch, Schema
 from toolwire.syntax import NUMBER, Dialect
+
+SPACING = maybe(" ")
+COMMA = Rule(seq(",", SPACING))
 
 
 class Literals:
@@ -45,11 +52,12 @@ class Literals:
         self.inner: Literals = self if types is None else Literals(dialect, None, stops, followers)
         quotes = "\"'" if dialect.python and types is None else dialect.quote
         self.quotings = [] if dialect.delimited else [Quoting(q, dialect.python) for q in quotes]
-        space = "" if dialect.delimited else maybe(" ")
-        self.comma, self.colon = seq(",", space), seq(":", space)
+        self.comma: Node = "," if dialect.delimited else COMMA
+        self.colon: Node = ":" if dialect.delimited else seq(":", SPACING)
 
     def spell(self, builder: Builder, shapes: list[Branch], view: Schema | None = None) -> Node:
         options = [self._constants(list(scalars.constants(builder, shapes, self.types)))]
+        crowded = containers.is_crowded(shapes)
         for shape in shapes:
             kinds = shape.types & self.types if shape.values is None else frozenset()
             if "string" in kinds:
@@ -57,12 +65,18 @@ class Literals:
             if kinds & NUMBER:
                 options.append(scalars.number(builder, shape))
             if "array" in kinds:
-                entry = partial(self._entry, builder, shape)
+                entry = partial(self._entry, builder)
                 options.append(seq("[", containers.entries(builder, shape, entry, self.comma), "]"))
             if "object" in kinds:
                 pair, is_sorted = partial(self._pair, builder), self.dialect.sorted
                 inside = containers.members(
-                    builder, shape, pair, self.comma, is_sorted=is_sorted, alike=self.inner
+                    builder,
+                    shape,
+                    pair,
+                    self.comma,
+                    is_sorted=is_sorted,
+                    crowded=crowded,
+                    alike=self.inner,
                 )
                 options.append(seq("{", inside, "}"))
         return alt(*options)
@@ -73,33 +87,33 @@ class Literals:
     def _any_string(self, builder: Builder, shape: Branch) -> Iterator[Node]:
         if self.dialect.delimited:
             quote = self.dialect.quote
-            yield seq(quote, scalars.string(builder, shape, Text(ANYTHING, (quote,), quote)))
+            yield seq(quote, strings.string(builder, shape, Text(ANYTHING, (quote,), quote)))
         for quoting in self.quotings:
             stops = self.stops if builder.strict else ()
             text = Text(ANYTHING, stops, quoting.quote, quoting, followers=self.followers)
-            yield seq(quoting.quote, scalars.string(builder, shape, text))
+            yield seq(quoting.quote, strings.string(builder, shape, text))
 
-    def _entry(self, builder: Builder, shape: Branch, index: int) -> Node:
-        return builder.value(keywords.item(shape, index), None, self.inner)
+    def _entry(self, builder: Builder, index: int, schema: Schema) -> Node:
+        return builder.value(schema, None, self.inner)
 
     def _pair(self, builder: Builder, name: Node, schema: Schema) -> Node:
-        value = builder.value(schema, None, self.inner)
-        return NOTHING if value is NOTHING else seq(self._key(name, builder.strict), value)
+        if (value := builder.value(schema, None, self.inner)) is NOTHING:
+            return NOTHING
+        return seq(self._key(name) if isinstance(name, str) else self._keys(builder, name), value)
 
-    def _key(self, name: Node, strict: bool = False) -> Node:
-        forbidden = keys.MARKUP + keys.PUNCTUATION
-        if isinstance(name, str):
-            is_bare = name and name == name.strip() and set(name).isdisjoint(":,{}[]<\"'")
-            if is_bare and self.dialect.delimited:
-                return atom(name, ":")
-            return seq(self.inner._quoted([name]), self.colon)
+    def _key(self, name: str) -> Node:
+        is_bare = name and name == name.strip() and set(name).isdisjoint(":,{}[]<\"'")
+        if is_bare and self.dialect.delimited:
+            return atom(name, ":")
+        return seq(self.inner._quoted([name]), self.colon)
+
+    def _keys(self, builder: Builder, language: Node) -> Node:
         if self.dialect.delimited:
-            return keys.key(name, keys.free_of(forbidden), ":")
-        stops = self.stops if strict else ()
-        quoted = [
-            seq(quoting.quote, keys.key(name, ANYTHING, quoting.quote, quoting, stops))
-            for quoting in self.inner.quotings
-        ]
+            bare = keys.free_of(keys.MARKUP + keys.PUNCTUATION)
+            return keys.key(builder, language, Text(bare, tail=":"))
+        stops = self.stops if builder.strict else ()
+        spellings = [Text(ANYTHING, stops, q.quote, q, followers=":") for q in self.inner.quotings]
+        quoted = [seq(each.tail, keys.key(builder, language, each)) for each in spellings]
         return seq(alt(*quoted), self.colon)
 
     def _constants(self, listed: list[Any]) -> Node:
@@ -112,13 +126,13 @@ class Literals:
             *[self._container(value) for value in listed if isinstance(value, list | dict)],
         )
 
-    def _quoted(self, strings: list[str]) -> Node:
+    def _quoted(self, texts: list[str]) -> Node:
         if self.dialect.delimited:
             quote = self.dialect.quote
-            return seq(quote, atom(words(text for text in strings if quote not in text), quote))
+            return seq(quote, atom(words(text for text in texts if quote not in text), quote))
         options = []
         for quoting in self.quotings:
-            spellings = [self._without_stops(escaped(text, quoting)) for text in strings]
+            spellings = [self._without_stops(escaped(text, quoting)) for text in texts]
             options.append(seq(quoting.quote, atom(words(spellings), quoting.quote)))
         return alt(*options)
 
@@ -129,12 +143,15 @@ class Literals:
         return spelling
 
     def _container(self, value: list[Any] | dict[str, Any]) -> Node:
-        def listing(opener: str, entries: list[Node], closer: str) -> Node:
-            separated = [part for entry in entries for part in (self.comma, entry)]
-            return seq(opener, *separated[1:], closer)
-
         if isinstance(value, list):
-            return listing("[", [self.inner._constants([entry]) for entry in value], "]")
-        pairs = {name: seq(self._key(name), self.inner._constants([value[name]])) for name in value}
-        orders = [list(pairs), sorted(pairs)] if self.dialect.sorted else [list(pairs)]
-        return alt(*[listing("{", [pairs[name] for name in order], "}") for order in orders])
+            entries = [
+                part for each in value for part in (self.comma, self.inner._constants([each]))
+            ]
+            return seq("[", *entries[1:], "]")
+        pairs = tuple(
+            rule(seq(self._key(key), self.inner._constants([value[key]]))) for key in value
+        )
+        order = tuple(sorted(range(len(value)), key=list(value).__getitem__)) * self.dialect.sorted
+        every = (1 << len(pairs)) - 1
+        members = Members(pairs, every, NOTHING, self.comma, 0, None, strict=True, sorted=order)
+        return seq("{", any_order(members), "}")

@@ -12,6 +12,7 @@ from toolwire.codecs import literal
 from toolwire.codecs.typed import Reading
 from toolwire.grammar.languages.automata import matches
 from toolwire.grammar.languages.patterns import whole
+from toolwire.grammar.languages.texts import afford
 from toolwire.grammar.tree import (
     ANYTHING,
     NOTHING,
@@ -27,7 +28,7 @@ from toolwire.grammar.tree import (
     without,
     words,
 )
-from toolwire.grammar.values import keywords, scalars
+from toolwire.grammar.values import keywords, scalars, strings
 from toolwire.grammar.values.builder import Builder
 from toolwire.grammar.values.keys import BLANK
 from toolwire.grammar.values.keywords import ARRAY, OBJECT
@@ -86,19 +87,19 @@ class RawText:
     ) -> Node:
         """Strings and scalars, beside the container literals of `rivals`."""
         unlisted = [shape for shape in shapes if shape.values is None]
-        strings = [shape for shape in unlisted if "string" in shape.types & self.types]
-        mixed = builder.strict and not self.raw.types and (view is None or view.types > STRING)
-        within = self.within
-        if mixed and strings:
-            within = both(within, complement(alt(*self._mistaken(shapes, view))))
-        any_string = any(not keywords.limits(shape, STRING) for shape in strings)
+        texts = [shape for shape in unlisted if "string" in shape.types & self.types]
+        ambiguous = not self.raw.types and (view is None or view.types > STRING)
+        mixed, within = ambiguous and builder.strict, self.within
+        if ambiguous and texts:
+            within = self._unmistaken(builder, shapes, view)
+        any_string = any(not keywords.limits(shape, STRING) for shape in texts)
         if any_string and within == ANYTHING and not self.rivals:
             return Text(ANYTHING, self.stops, self.tail)  # It holds every other spelling too.
 
         kinds = [k for k in (ARRAY, OBJECT) if any(k <= r.types & self.types for r in rivals)]
         unlike = alt(*[_opening(kind, rivals) for kind in kinds])
         text = Text(within, self.stops, self.tail, unlike=unlike)
-        options = [scalars.string(builder, shape, text) for shape in strings]
+        options = [strings.string(builder, shape, text) for shape in texts]
 
         listed = list(scalars.constants(builder, shapes, self.types - CONTAINER))
         spelled = self._spellable(builder, [value for value in listed if isinstance(value, str)])
@@ -119,18 +120,41 @@ class RawText:
             return NOTHING
         return atom(words(self._spellable(builder, listed)), self.tail)
 
-    def _spellable(self, builder: Builder, strings: list[str]) -> list[str]:
+    def _spellable(self, builder: Builder, listed: list[str]) -> list[str]:
         if self.within is not ANYTHING:
-            strings = [string for string in strings if matches(self.within, string)]
+            listed = [string for string in listed if matches(self.within, string)]
         for stop in self.stops if builder.strict else ():
-            if stop in "".join(strings):
-                strings = [string for string in strings if stop not in string]
-        return strings
+            if stop in "".join(listed):
+                listed = [string for string in listed if stop not in string]
+        return listed
 
     def _words(self, value: Any) -> list[str]:
         if json_type(value) in STRING | CONTAINER:
             return []
         return [word for dialect in self.dialects for word in scalars.spellings(value, dialect)]
+
+    def _unmistaken(self, builder: Builder, shapes: list[Branch], view: Schema | None) -> Node:
+        """The strings, where the parser may read one as a value of another type.
+
+        An ordinary tool keeps them all and lists what they may break, except that a text which
+        starts as an object does has to be one if keys are required.
+        """
+        mistaken = list(self._mistaken(shapes, view)) if builder.strict else []
+        kinds = [] if builder.strict else [NUMBER, ARRAY, OBJECT]
+        if kinds and any(shape.required for shape in shapes if "object" in shape.types):
+            mistaken = [seq(_opening(kinds.pop(), shapes), ANYTHING)]
+        language = both(self.within, complement(alt(*mistaken)))
+        if mistaken and not afford(builder.budget, Text(language, self.stops, self.tail)):
+            language, kinds = self.within, [NUMBER, ARRAY, OBJECT]
+        for shape in map(original, shapes):
+            limits = [keywords.KEYWORDS[kind] for kind in kinds if kind & shape.types]
+            if "number" in shape.types and not builder.strict:
+                limits.append(keywords.KEYWORDS[STRING])  # The parser keeps `1.50` as a string.
+            if limits:
+                builder.skip_all(shape, *sorted(keywords.CONDITIONS.union(*limits)))
+            if shape.values is not None and shape.types & CONTAINER & frozenset().union(*kinds):
+                builder.skip_all(shape, "enum", "const")
+        return language
 
     def _mistaken(self, shapes: list[Branch], view: Schema | None) -> Iterator[Node]:
         """Strings that the parser would read as something else, which may not be valid."""
@@ -183,7 +207,8 @@ def member_view(shape: Branch, key: Node) -> Schema | None:
 def note_confusion(builder: Builder, view: Schema | None) -> None:
     """Lists a union in which the parser may type text by another branch than the grammar took."""
     branches = [branch for branch in view.branches if branch.types & CONTAINER] if view else []
-    if builder.strict and len(branches) <= _MAX_COMPARED:
+    if len(branches) <= _MAX_COMPARED:
+        builder.spend(len(branches) * sum(3 + len(branch.properties) for branch in branches))
         for one, other in permutations(branches, 2):
             if _confusable(one, other):
                 builder.skip_all(one, "anyOf", "oneOf")

@@ -10,18 +10,30 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from toolwire.grammar.budget import Budget
 from toolwire.grammar.values import keywords
-from toolwire.grammar.values.keywords import ARRAY, NOT_LANGUAGE, NOT_VALUES, OBJECT, ONLY_TYPES
+from toolwire.grammar.values.keywords import (
+    ARRAY,
+    CONDITIONS,
+    DEPENDENCIES,
+    NOT_LANGUAGE,
+    NOT_VALUES,
+    OBJECT,
+    ONLY_TYPES,
+)
 from toolwire.schema import ALL_TYPES, Branch, Schema
 from toolwire.schema.document import Conjunction, Document, Part
 from toolwire.schema.normal import identity
 from toolwire.syntax import CONTAINER, NUMBER, STRING
 
-MAX_SHAPES = 64
-"""What one branch may fall apart into. A keyword that needs more is left unenforced."""
-
-_DEPENDENCIES = ("dependentRequired", "dependentSchemas", "dependencies")
-CONDITIONS = frozenset({"oneOf", "not", "if", *_DEPENDENCIES})
+MAX_SHAPES = 32
+"""What one value's branches may fall apart into. A keyword that needs more is left unenforced."""
+MAX_KEYS = 400
+"""Of all the alternatives that a parser follows at once. llguidance fails past about 550."""
+_UNBROKEN = CONDITIONS | {"propertyNames", "patternProperties", "unevaluatedProperties"}
+_MAX_BORROWED = 64
+_COMPARISON = 60
+"""The work of narrowing one shape."""
 
 
 class _Unknown(Exception):
@@ -32,6 +44,7 @@ class Narrowed(Branch):
     def __init__(self, branch: Branch, parts: Conjunction) -> None:
         super().__init__(branch.document, tuple({id(p): p for p in branch.parts + parts}.values()))
         self.original: Branch = original(branch)
+        self._conditional = branch._conditional
         for types in self.keyword(ONLY_TYPES):
             self.types &= types
         if self.values is not None:
@@ -52,13 +65,13 @@ class Shapes:
         document: Document,
         strict: bool,
         skip: Callable[[Part, str], None],
-        spend: Callable[[], None],
+        budget: Budget,
     ) -> None:
         self.document = document
         self.strict = strict
         self.skip = skip
         """Is told each keyword that is left unenforced."""
-        self.spend = spend
+        self.budget = budget
         self._known: dict[Schema, list[Branch]] = {}
         self._negations: dict[Schema, Part] = {}
         self._distinct: dict[int, bool] = {}
@@ -68,22 +81,39 @@ class Shapes:
             case [only] if len(only.parts) == 1 and CONDITIONS.isdisjoint(only.parts[0]):
                 return [only]
         if (shapes := self._known.get(schema)) is None:
-            shapes = self._known[schema] = [s for b in schema.branches for s in self._refine(b, 0)]
+            branches = schema.branches if self.strict else _lending(schema.branches)
+            shapes = self._known[schema] = self._refine(branches)
         return shapes
 
-    def _refine(self, branch: Branch, done: int) -> list[Branch]:
-        """Applies the conditions of each part from `done` on."""
-        for at, part in enumerate(branch.parts[done:], done + 1):
-            if not CONDITIONS.isdisjoint(part):
-                shapes = [branch]
-                for keyword in sorted(CONDITIONS.intersection(part)):
-                    try:
-                        applied = [new for old in shapes for new in self._apply(old, part, keyword)]
-                        shapes = _few(applied)
-                    except _Unknown:
-                        self.skip(part, keyword)
-                return [refined for shape in shapes for refined in self._refine(shape, at)]
-        return [branch]
+    def _refine(self, branches: list[Branch]) -> list[Branch]:
+        """Applies the conditions of each part, while there is room for the shapes they make."""
+        keys = [len(branch.properties) for branch in branches if "object" in branch.types]
+        room = min(MAX_SHAPES, (MAX_KEYS - sum(keys)) // max([1, *keys]))
+        shapes, pending = [], [(branch, 0) for branch in reversed(branches)]
+        while pending:
+            shape, done = pending.pop()
+            self.budget.spend(2 + len(shape.parts))
+            parts = enumerate(shape.parts[done:], done + 1)
+            done, part = next(((at, p) for at, p in parts if not CONDITIONS.isdisjoint(p)), (0, {}))
+            found = [shape]
+            for keyword in sorted(CONDITIONS.intersection(part)):
+                try:
+                    applied = [new for old in found for new in self._apply(old, part, keyword)]
+                    if len(applied) - len(found) > max(room, 0):
+                        raise _Unknown
+                    room, found = room - len(applied) + len(found), applied
+                except _Unknown:
+                    self.skip(part, keyword)
+            if done:
+                pending += [(each, done) for each in reversed(found)]
+            else:
+                shapes.append(shape)
+        return shapes
+
+    def _compare(self, shape: Branch) -> None:
+        if not self.budget.may_refine():
+            raise _Unknown
+        self.budget.refined(_COMPARISON + 4 * len(shape.parts) + 2 * len(shape.properties))
 
     def _apply(self, shape: Branch, part: Part, keyword: str) -> list[Branch]:
         argument = part[keyword]
@@ -94,11 +124,15 @@ class Shapes:
             return then + self._holding(self._failing([shape], argument), part.get("else", True))
         shapes = [shape]
         if keyword == "oneOf" and isinstance(argument, list) and not self._are_distinct(argument):
+            self._compare(shape)
+            self.budget.refined(2 * len(argument))
             own = {id(part) for part in shape.parts}
-            chosen = next((at for at, other in enumerate(argument) if id(other) in own), 0)
+            ids = [{id(other), id(self.document.resolved(other))} for other in argument]
+            if (chosen := next((at for at, found in enumerate(ids) if found & own), None)) is None:
+                raise _Unknown
             for other in argument[:chosen] + argument[chosen + 1 :]:
                 shapes = self._failing(shapes, other)
-        elif keyword in _DEPENDENCIES and isinstance(argument, dict):
+        elif keyword in DEPENDENCIES and isinstance(argument, dict):
             for key, demand in argument.items():
                 demand = {"required": demand} if isinstance(demand, list) else demand
                 present = self._holding(shapes, {ONLY_TYPES: OBJECT, "required": [key]}, demand)
@@ -114,7 +148,7 @@ class Shapes:
         return _few([shape for shape in found if self._is_possible(shape)])
 
     def _is_possible(self, shape: Branch) -> bool:
-        self.spend()
+        self._compare(shape)
         required = shape.required if shape.types == OBJECT else ()
         return bool(shape.types) and all(shape.demanded(key).types for key in required)
 
@@ -124,7 +158,7 @@ class Shapes:
         return shapes
 
     def _less(self, shape: Branch, other: Branch) -> list[Branch]:
-        self.spend()
+        self._compare(shape)
         common = shape.types & other.types
         if "object" in common and told_apart(shape, other):
             common -= OBJECT
@@ -144,8 +178,8 @@ class Shapes:
             for kind in (STRING, NUMBER, ARRAY, OBJECT):
                 for breach in self._breaches(shape, other, kind) if kind & common else ():
                     breaches.append(breach | {ONLY_TYPES: kind & common})
-        # If the other has conditions of its own, some values that fit it here fail it after all.
-        conditional = any(not CONDITIONS.isdisjoint(part) for part in other.parts)
+        # If the other has keywords that no breach tells, some values fail it after all.
+        conditional = any(not _UNBROKEN.isdisjoint(part) for part in other.parts)
         rest = [Narrowed(shape, (breach,)) for breach in breaches]
         rest = [shape for shape in rest if self._is_possible(shape)]
         if any(keywords.unheld(other)) or (conditional and not (rest and self.strict)):
@@ -167,7 +201,9 @@ class Shapes:
             yield {"min" + what: most + 1}
 
         if kind == STRING:
-            yield from ({NOT_LANGUAGE: language} for *_, language in keywords.languages(other))
+            for part, keyword, _ in keywords.languages(other):
+                if keyword != "not":
+                    yield {NOT_LANGUAGE: {keyword: part[keyword]}}
         elif kind == ARRAY:
             for index in range(max(keywords.positions(shape), keywords.positions(other)) + 1):
                 if (entry := keywords.item(other, index)).subschemas:
@@ -189,14 +225,42 @@ class Shapes:
         """Whether constants tell all the members apart, which spares comparing each pair."""
         if id(members) not in self._distinct:
             branches = [branch for member in members for branch in self._schema(member).branches]
-            objects = branches and all(branch.types == OBJECT for branch in branches)
-            tags = [k for k in branches[0].required if objects] if branches else []
-            self._distinct[id(members)] = _no_value_twice(branches) or any(
-                all(tag in branch.required for branch in branches)
-                and _no_value_twice([t for b in branches for t in b.demanded(tag).branches])
-                for tag in tags
+            objects = all(branch.types == OBJECT for branch in branches)
+            self._distinct[id(members)] = _no_value_twice(branches) or (
+                objects and _tagged(branches)
             )
         return self._distinct[id(members)]
+
+
+def _lending(branches: list[Branch]) -> list[Branch]:
+    """The branches of an `anyOf`, each with the others' keys too, since several may hold at once.
+
+    Where a constant tells them apart, the others' keys are as undeclared as any.
+    """
+    objects = [branch for branch in branches if "object" in branch.types and branch.values is None]
+    keys = dict.fromkeys(key for branch in objects for key in branch.properties)
+    if len(objects) < 2 or len(keys) > _MAX_BORROWED or len(keys) * len(objects) > MAX_KEYS:
+        return branches
+    if _tagged(objects) or not any(branch.keyword("anyOf") for branch in objects):
+        return branches
+
+    def lent(branch: Branch) -> Branch:
+        missing = {key: True for key in keys if key not in branch.properties}
+        # What keeps the branches of a `oneOf` apart is often just the keys that each lacks.
+        if not missing or branch not in objects or branch.keyword("oneOf"):
+            return branch
+        return Narrowed(branch, ({"properties": missing},))
+
+    return list(map(lent, branches))
+
+
+def _tagged(branches: list[Branch]) -> bool:
+    """Whether they are objects with a required key whose constants tell them apart."""
+    return bool(branches) and any(
+        all(tag in branch.required for branch in branches)
+        and _no_value_twice([found for b in branches for found in b.demanded(tag).branches])
+        for tag in branches[0].required
+    )
 
 
 def _few(shapes: list[Branch]) -> list[Branch]:
@@ -213,7 +277,13 @@ def _no_value_twice(branches: list[Branch]) -> bool:
 
 
 def _may_have(shape: Branch, key: str) -> bool:
-    return key in shape.properties or key in shape.required or original(shape).open_ended
+    return key in shape.properties or key in shape.required or is_open(shape)
+
+
+def is_open(shape: Branch, *, top: bool = False) -> bool:
+    """Whether undeclared keys can be written. Empty `properties` mean none only at the top."""
+    known = original(shape)
+    return known.open_ended or not (top or known.properties or known.closed)
 
 
 def told_apart(shape: Branch, other: Branch) -> bool:
