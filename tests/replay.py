@@ -3,10 +3,13 @@
 import itertools
 import json
 import random
+from contextlib import contextmanager
 from decimal import Decimal
 
 import toolwire
+from tests.spans import check_spans
 from toolwire import Arguments, CallDropped, CallEnd, CallStart, Message, Note
+from toolwire.parsing.turn import Turn
 
 
 def loads(text):
@@ -26,7 +29,7 @@ def typed(value):
     return repr(value) if isinstance(value, bool) else (value,)
 
 
-def tool(name, **properties):
+def tool(name, /, **properties):
     """A tool whose parameters are given as type names or schemas."""
     properties = {k: {"type": v} if isinstance(v, str) else v for k, v in properties.items()}
     return tool_with(name, {"type": "object", "properties": properties})
@@ -88,15 +91,45 @@ def _is_json(text):
     return True
 
 
+@contextmanager
+def counting_steps(text):
+    """Fails a parse of `text` that takes too many steps, where a hang would never be reported."""
+    left, originals = (
+        [40 + 8 * len(text)],
+        {name: getattr(Turn, name) for name in ("_step", "_end")},
+    )
+
+    def counted(method):
+        def step(*arguments):
+            left[0] -= 1
+            assert left[0] > 0, f"too many steps: {text!r}"
+            return method(*arguments)
+
+        return step
+
+    for name, method in originals.items():
+        setattr(Turn, name, counted(method))
+    try:
+        yield
+    finally:
+        for name, method in originals.items():
+            setattr(Turn, name, method)
+
+
 def outcome(message):
     """All of a message but its ids, which may be generated."""
     calls = [(call.name, call.arguments) for call in message.calls]
     return message.reasoning, message.content, calls, message.notes
 
 
-def read(text, format, tools=None, finish="stop", reasoning_open=False):
+def read(text, format, tools=None, finish="stop", reasoning_open=False, chunkings=True):
     """The message, which must be the same whole, in pieces and character by character."""
-    whole = toolwire.parse(text, format, tools, reasoning_open=reasoning_open, finish=finish)
+    whole = toolwire.parse(
+        text, format, tools, reasoning_open=reasoning_open, finish=finish, spans=True
+    )
+    check_spans(text, format, whole)
+    if not chunkings:
+        return whole
     for chunks in ([text], text, random_chunks(text, len(text)), random_chunks(text, 1, 60)):
         streamed = stream(chunks, format, tools, finish, reasoning_open=reasoning_open)
         assert outcome(streamed) == outcome(whole)

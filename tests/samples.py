@@ -21,6 +21,7 @@ CALLS = [
     ("now", {}),
 ]
 NOISE = [*" \n\n\t<>{}[]()\"'`,:;=\\a7é", "\r\n", "find", "null", "True", "arguments", "Hm, no. "]
+NOISE += ["\n```\n", "<pad>", "</invoke>", '<invoke name="now">', '\n{"name": "now", "args": {}}']
 
 
 def message(format, calls, reasoning="Plan.", content="Sure."):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from toolwire.grammar import constrain as constrain
     from toolwire.message import Call as Call
     from toolwire.message import Message as Message
+    from toolwire.message import Span as Span
     from toolwire.parsing import Parser as Parser
     from toolwire.parsing import parse as parse
     from toolwire.rendering import render as render
@@ -29,7 +30,7 @@ _NAMES = {
     "events": "Arguments CallDropped CallEnd CallStart Content Event Note Reasoning",
     "formats": "format_names",
     "grammar": "constrain",
-    "message": "Call Message",
+    "message": "Call Message Span",
     "parsing": "Parser parse",
     "rendering": "render",
     "syntax": "Format",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -18,12 +18,29 @@ class Call(Struct, frozen=True):
     """The text of a JSON object."""
 
 
+SpanKind = Literal["reasoning", "content", "call", "marker", "dropped"]
+
+
+class Span(Struct, frozen=True):
+    """What one stretch of a reply became. Layout and padding count as "marker"."""
+
+    kind: SpanKind
+    start: int
+    end: int
+    call: int | None = None
+    """For a call's text, its index in the message's calls."""
+    key: str | None = None
+    """For the value of an argument, its key."""
+
+
 class Message(Struct):
     reasoning: str = ""
     content: str = ""
     calls: list[Call] = []
     notes: list[Note] = []
     """What was repaired, cut, dropped or suspicious."""
+    spans: list[Span] = []
+    """If they were asked for: the whole text, in order."""
 
     @classmethod
     def from_events(cls, events: Iterable[Event]) -> Message:

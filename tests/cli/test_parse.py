@@ -123,4 +123,4 @@ def test_input_that_is_not_utf8_is_named():
 
 def test_formats_lists_names_and_models():
     [row] = [line for line in toolwire("formats")[1].splitlines() if line.startswith("openai ")]
-    assert "gpt-oss " in row and "gpt-oss-20b" in row
+    assert "gpt-oss, " in row and "gpt-oss-20b" in row

@@ -1,4 +1,4 @@
-"""Every tool parser name of vLLM 0.36 and SGLang 1.0 finds its format."""
+"""Every tool parser name of vLLM 0.36 and SGLang 1.0 finds its format, as do some others'."""
 
 import pytest
 
@@ -25,9 +25,13 @@ SGLANG = """
     minimax-m3=minimax_m3 mistral muse=muse_glimmer nanbeige gpt-oss=openai poolside_v1
     qwen3_coder qwen4 spark25 step3 step3p5 step5 trinity xing4_0 zyphra_xml=zaya
 """
+OTHERS = """
+    harmony=openai qwen3=hermes kimi_k25=kimi_k2 deepseek_v3_1=deepseek_v31 phi4=phi4_mini_json
+    deepseek_v3_2=deepseek_v32 nemotron_deci
+"""
 NAMES = [
     (engine, entry.partition("=")[0], entry.rpartition("=")[2])
-    for engine, entries in {"vllm": VLLM, "sglang": SGLANG}.items()
+    for engine, entries in {"vllm": VLLM, "sglang": SGLANG, "dynamo": OTHERS}.items()
     for entry in entries.split()
 ]
 
@@ -46,7 +50,7 @@ def test_the_library_differs_only_from_sglangs_muse():
 def test_every_format_of_a_model_is_one_that_an_engine_knows():
     named = {format for _, _, format in NAMES}
     assert set(toolwire.format_names()) == named | {"json"}
-    assert len(named) == 66
+    assert len(named) == 67
 
 
 def test_no_two_formats_share_a_name_or_a_model_type():

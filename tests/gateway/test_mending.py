@@ -149,7 +149,7 @@ def test_arguments_change_only_where_they_are_wrong(given, sent):
 
 
 @pytest.mark.parametrize(
-    "given", ['{"city": "/srv/bu', '{"days": 12', '{"days": 1}, "city": "a"}', "[1]", "{}{1}"]
+    "given", ['{"city": "/srv/bu', '{"days": 12', '{"days": 1}, "town": "a"}', "[1]", "{}{1}"]
 )
 def test_a_broken_call_is_withheld(given):
     assert mend([read(given)]) == ("", "", [], "length")

@@ -69,7 +69,7 @@ TURNS = {
             "Sure." + CALL + PING,
             CALL + "And:" + PING + "Done.",
             "<tool_call",
-            "A </tool_call> and a <think> are quoted.",
+            "A </tool> and a <think> are quoted.",
         ],
         [
             glm(name="other"),

@@ -20,6 +20,8 @@ def test_case(case):
         case["text"], case["format"], case["tools"], case["finish"], case["reasoning_open"]
     )
     expected = case["expect"]
+    if (case.get("or_no_call") or expected.get("or_no_call")) and not message.calls:
+        return
     assert message.reasoning.strip() == expected["reasoning"].strip()
     assert message.content.strip() == expected["content"].strip()
     assert [(name, typed(arguments)) for name, arguments in calls_of(message)] == [

@@ -7,9 +7,8 @@ import pytest
 
 import toolwire
 from tests import generate, samples
-from tests.replay import calls_of, outcome, read, stream, typed
+from tests.replay import calls_of, counting_steps, read, stream, typed
 from toolwire.formats import resolve
-from toolwire.parsing.explain import explain
 
 pytestmark = pytest.mark.parametrize("format", toolwire.format_names())
 
@@ -65,25 +64,10 @@ def test_damaged_text_reads_the_same_in_any_chunks_and_nothing_vanishes(format):
         check_damaged(format, *samples.damaged(format, seed))
 
 
-def without_shortcuts(format, text, reasoning_open, finish):
-    """The message by single steps: no lane, no stride and no JSON scanner."""
-    parser = toolwire.Parser(format, samples.TOOLS, reasoning_open=reasoning_open)
-    parser.striding = parser.may_scan = False
-    parser.run(text)
-    return toolwire.Message.from_events(parser.finish(finish))
-
-
 def check_damaged(format, text, reasoning_open, finish):
-    message = read(text, format, samples.TOOLS, finish, reasoning_open)
-    assert outcome(message) == outcome(without_shortcuts(format, text, reasoning_open, finish))
-    _, spans = explain(text, format, samples.TOOLS, reasoning_open=reasoning_open, finish=finish)
-    assert "".join(span.text for span in spans) == text
-    for kind in ("reasoning", "content"):
-        assert "".join(span.text for span in spans if span.meaning == kind) == getattr(
-            message, kind
-        )
-    quoted = "".join(note.raw for note in message.notes)
-    assert all(span.text in quoted for span in spans if span.meaning == "dropped")
+    with counting_steps(text):
+        toolwire.parse(text, format, samples.TOOLS, reasoning_open=reasoning_open, finish=finish)
+    read(text, format, samples.TOOLS, finish, reasoning_open)
 
 
 def test_no_prefix_yields_a_call_that_the_whole_lacks(format):

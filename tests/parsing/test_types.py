@@ -41,7 +41,7 @@ STRING, INTEGER = {"type": "string"}, {"type": "integer"}
         ({"type": "number"}, "NaN", "NaN"),
         ({"type": "boolean"}, "1", "1"),
         ({"type": "boolean"}, "False", False),
-        ({"type": "array"}, "[1, 2", "[1, 2"),
+        ({"type": "array"}, "[1, two", "[1, two"),
         ({"type": "array"}, "{}", "{}"),
         ({"type": "array"}, "['a', None, (1,),]", ["a", None, [1]]),
         ({"type": ["string", "integer"]}, "7", 7),

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterable
+from itertools import groupby
 
 from msgspec import to_builtins
 
@@ -12,7 +13,6 @@ from toolwire.events import Event, Note
 from toolwire.formats import resolve
 from toolwire.message import Message
 from toolwire.parsing import Parser, parse
-from toolwire.parsing.explain import Span, explain
 
 _STYLES = {"reasoning": "36", "content": "1", "call": "32", "marker": "2", "dropped": "31"}
 
@@ -54,11 +54,12 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     text = "".join(chunks)
-    bounds = {"reasoning_open": args.reasoning_open, "finish": args.finish}
+    message = parse(
+        text, format, tools, reasoning_open=args.reasoning_open, finish=args.finish, spans=True
+    )
     if args.explain:
-        _print_explanation(*explain(text, format, tools, **bounds))
+        print_explanation(text, message)
         return 0
-    message = parse(text, format, tools, **bounds)
     print(inert_json(message.to_openai(), indent=2))
     for note in message.notes:
         print(describe(note), file=sys.stderr)
@@ -76,12 +77,13 @@ def _print_events(events: Iterable[Event]) -> None:
     sys.stdout.flush()
 
 
-def _print_explanation(message: Message, spans: list[Span]) -> None:
-    for meaning, text in spans:
-        *lines, last = text.split("\n")
+def print_explanation(text: str, message: Message) -> None:
+    """`message` has the spans of `text`."""
+    for kind, run in groupby(message.spans, key=lambda span: span.kind):
+        *lines, last = "".join(text[span.start : span.end] for span in run).split("\n")
         for number, line in enumerate(filter(None, [*(line + "\n" for line in lines), last])):
-            label = "" if number else meaning
-            print(f"{label:>9} │ {painted(inert(line), _STYLES[meaning])}")
+            label = "" if number else kind
+            print(f"{label:>9} │ {painted(inert(line), _STYLES[kind])}")
     print()
     for call in message.calls:
         print(painted(inert(f"{call.name}({call.arguments})"), _STYLES["call"]))

@@ -10,10 +10,10 @@ from itertools import takewhile
 from msgspec import MsgspecError, to_builtins
 from tqdm import tqdm
 
-from toolwire.cli.parse import _print_explanation
+from toolwire.cli.parse import print_explanation
 from toolwire.cli.terminal import inert, inert_json
 from toolwire.formats import resolve
-from toolwire.parsing.explain import explain
+from toolwire.parsing import parse
 from toolwire.replay.captured import captured_case
 from toolwire.replay.case import Case, replay
 from toolwire.replay.differences import Difference, compare
@@ -122,8 +122,16 @@ def _explain(case: Case) -> None:
     if terms.mode == "none":
         print("The request allows no calls, so the client gets none.")
     print()
-    start = {"reasoning_open": opens, "finish": case.finish}
-    _print_explanation(*explain(case.text, case.format, terms.tools or None, **start))  # type: ignore[arg-type]
+    message = parse(
+        case.text,
+        case.format,
+        terms.tools or None,
+        reasoning_open=opens,
+        finish=case.finish,
+        spans=True,
+        rescue=terms.rescues,
+    )
+    print_explanation(case.text, message)
     if (differences := compare(case, outcome.message)) is not None:
         print("\n" + ("\n".join(map(_described, differences)) or "The engine read it the same."))
 

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, encodable, quote
-from toolwire.syntax.dialects import Dialect
+from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, encodable, load, members, quote
+from toolwire.syntax.dialects import JSON, PYTHON_REPR, Dialect
 
 WORDS = {"true": "true", "false": "false", "null": "null"}
 PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+CAPITAL_WORDS = frozenset({"TRUE", "FALSE", "NULL"})
 
 # What the reader expects next. From DONE on, it reads no more.
 VALUE, KEY, COLON, SEPARATOR, DONE, FAILED, TOO_DEEP = range(7)
@@ -32,12 +33,21 @@ _BARE_KEY = _run(r"[^:,{}<]*")
 _BARE_VALUE = _run(r"[^,\]}<]*")
 
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|([0-7]{1,3}))")
-_PARTIAL_ESCAPE = re.compile(r"\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{1,2})?")
+PARTIAL_ESCAPE = r"\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{1,2})?"
+WHOLE_ESCAPE = r"\\(?:[xuU][0-9a-fA-F]{1,8}|[0-7]{1,3}|[\s\S])"
+"""An escape, and perhaps a few digits after it."""
+_PARTIAL_ESCAPE = re.compile(PARTIAL_ESCAPE)
 _SHORT_ESCAPES = {"'": "'", "a": "\a", "v": "\v", "\n": ""}
 _LOOSE_NUMBER = re.compile(
     r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9_]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]++)?"
 )
-_CLOSERS = {"[": "]", "{": "}", "(": ")"}
+_GROUP = ") or ,"
+_CLOSERS = {"[": "]", "{": "}", "(": _GROUP}
+
+_STRINGS = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+\'""", re.DOTALL)
+_LONE_QUOTE = re.compile(r"(\\.)|'|\\\Z", re.DOTALL)
+_WINDOWS_PATHS = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]:\\\S*+")
+_ANY_ESCAPE = re.compile(r"""\\(?:(["'\\/bfnrt]|u[0-9a-fA-F]{4})|(.))""", re.DOTALL)
 
 
 @cache
@@ -54,26 +64,19 @@ def _flat_entries(keyed: bool) -> Callable[[str, int, int], re.Match[str]]:
 class LiteralReader:
     """Turns one literal into JSON text, piece by piece, on an explicit stack."""
 
-    __slots__ = (
-        "atom",
-        "closers",
-        "comma",
-        "dialect",
-        "expect",
-        "json_quote",
-        "out",
-        "quote",
-        "repaired",
-        "run",
-    )
-
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.json_quote = dialect.quote if dialect.null == "null" and dialect.quote == '"' else ""
         self.out: list[str] = []
-        """JSON that is ready. The caller takes it away."""
+        self.parentheses: list[int] = []
+        """Where in `out` each open parenthesis is that has no comma yet, and so may be no tuple."""
+        self.kept_backslash = False
         self.expect = VALUE
+        self.expected = FAILED
+        """What it expected when it failed, unless it has consumed what it failed at."""
         self.repaired = False
+        self.guessed = False
+        """It took text without delimiters for a string."""
         self.closers: list[str] = []
         self.quote = ""
         """What closes the string that is open."""
@@ -82,6 +85,36 @@ class LiteralReader:
         """The number or bare word so far."""
         self.comma: list[str] | None = None
         """What precedes the next entry, unwritten in case a closer comes. None after a colon."""
+
+    def take(self) -> str:
+        """The JSON that has become ready since the last time."""
+        if self.parentheses:
+            return ""
+        json = "".join(self.out)
+        self.out.clear()
+        return json
+
+    def json(self) -> str:
+        """All of the JSON if the literal is complete, and otherwise ""."""
+        return "".join(self.out) if self.expect == DONE else ""
+
+    def withdraw_comma(self) -> bool:
+        """Takes back a comma that no entry has followed. Returns whether there was one."""
+        out = self.out
+        while out and not out[-1].strip():
+            out.pop()
+        if out[-1:] != [","]:
+            return False
+        out.pop()
+        self.expect = SEPARATOR
+        return True
+
+    def is_deferring(self) -> bool:
+        return bool(self.parentheses)
+
+    def is_ambiguous(self, text: str) -> bool:
+        """Whether a string in `text`, which is all that was read, `has_two_readings`."""
+        return self.kept_backslash and any(map(has_two_readings, _STRINGS.findall(text)))
 
     def read(self, text: str, position: int, end: int) -> int:
         """Reads as far as the text decides, and returns where that is."""
@@ -102,6 +135,9 @@ class LiteralReader:
                 if self.closers:
                     (self.comma or out).append(char)
             elif char == "," and expect == SEPARATOR:
+                if self.closers[-1] == _GROUP:
+                    self.closers[-1] = ")"
+                    self.parentheses.pop()
                 if end - position > 32 and self.json_quote and len(self.closers) < MAX_DEPTH:
                     reached = _flat_entries(self.closers[-1] == "}")(text, position, end).end()
                     if reached > position:
@@ -115,10 +151,10 @@ class LiteralReader:
                 self.expect = VALUE
             elif char in "]})":
                 if not self._close(char):
-                    self.expect = FAILED
+                    self.expected, self.expect = expect, FAILED
                     break
             elif expect > KEY:
-                self.expect = FAILED
+                self.expected, self.expect = expect, FAILED
                 break
             else:
                 if self.comma:
@@ -137,12 +173,17 @@ class LiteralReader:
 
     def _close(self, char: str) -> bool:
         closers = self.closers
-        if not closers or closers[-1] != char or (self.comma is None and self.expect != SEPARATOR):
+        if not closers or closers[-1][0] != char:
+            return False
+        if self.comma is None and self.expect != SEPARATOR:
             return False
         if self.comma and not self.dialect.python:
             self.repaired = True
-        closers.pop()
-        self.out.append("}" if char == "}" else "]")
+        opened = self.parentheses.pop() if closers.pop() == _GROUP else -1
+        if opened >= 0 and self.expect == SEPARATOR:
+            self.out[opened] = ""  # `(1)` is 1.
+        else:
+            self.out.append("}" if char == "}" else "]")
         self.comma, self.expect = None, SEPARATOR if closers else DONE
         return True
 
@@ -154,6 +195,8 @@ class LiteralReader:
             if len(self.closers) == MAX_DEPTH:
                 self.expect = TOO_DEEP
                 return position
+            if char == "(":
+                self.parentheses.append(len(self.out))
             self.out.append("{" if char == "{" else "[")
             self.closers.append(_CLOSERS[char])
             self.comma, self.expect = [], KEY if char == "{" else VALUE
@@ -215,6 +258,7 @@ class LiteralReader:
             self.repaired = True
             if char != "'":  # `C:\venv` and `\1` in JSON are a backslash that wasn't doubled.
                 char, stop = "\\", position + 1
+        self.kept_backslash = self.kept_backslash or stop == position + 1
         self.out.append(encodable(quote(char)[1:-1]))
         return stop
 
@@ -243,6 +287,8 @@ class LiteralReader:
         else:
             json = self._scalar(atom.rstrip())
         self.out.append(json)
+        self.guessed = self.guessed or (json[:1] == '"' and (unopened or not is_key))
+        self.expected = FAILED if atom else self.expect
         self.expect = (
             FAILED if not json else COLON if is_key else SEPARATOR if self.closers else DONE
         )
@@ -256,6 +302,8 @@ class LiteralReader:
             return PYTHON_WORDS[atom]
         if self.dialect.delimited:
             return atom and quote(atom)
+        if atom in CAPITAL_WORDS:
+            return atom.lower()
         if match := _LOOSE_NUMBER.fullmatch(atom):
             sign, whole, fraction, exponent = match.groups()
             whole = whole.replace("_", "").lstrip("0") or "0"
@@ -268,12 +316,54 @@ def _may_become(token: str, text: str, position: int, end: int) -> bool:
     return end - position < len(token) and token.startswith(text[position:end])
 
 
-def read_whole(text: str, dialect: Dialect) -> LiteralReader:
-    """A reader that is DONE if `text` is one literal and nothing else."""
+def has_two_readings(string: str) -> bool:
+    """Whether a string's backslashes may be meant as escapes or not.
+
+    An invalid escape shows that its writer does not double backslashes. That casts doubt on a
+    backspace or form feed in the same string, and on any escape in the same Windows path.
+    """
+    valid, invalid = _escapes(string)
+    if invalid and ("b" in valid or "f" in valid):
+        return True
+    return any(all(_escapes(path)) for path in _WINDOWS_PATHS.findall(string))
+
+
+def python_string(text: str) -> str:
+    """The inside of a Python string as that of a JSON one. Its quotes need not be escaped."""
+    if "\\" not in text:
+        return quote(text)[1:-1]
+    escaped = _LONE_QUOTE.sub(lambda match: match[1] or "\\" + match[0], text)
+    return read_whole(f"'{escaped}'", PYTHON_REPR, checked=False).json()[1:-1]
+
+
+def _escapes(text: str) -> tuple[set[str], set[str]]:
+    """What follows the backslash in each escape that JSON has, and in each that it lacks."""
+    found = _ANY_ESCAPE.findall(text)
+    return {valid for valid, _ in found if valid}, {other for _, other in found if other}
+
+
+def read_whole(text: str, dialect: Dialect, checked: bool = True) -> LiteralReader:
+    """A reader that is DONE if `text` is one literal and nothing else.
+
+    If it is `checked`, that literal must have one reading.
+    """
     reader = LiteralReader(dialect)
     if reader.read(text + ",", 0, len(text) + 1) != len(text) and reader.expect != TOO_DEEP:
         reader.expect = FAILED
+    if checked and reader.expect == DONE and reader.is_ambiguous(text):
+        reader.expect = FAILED
     return reader
+
+
+def members_in(json: str) -> list[tuple[str, str]] | None:
+    """The members of an object, or of one in a string. Null and "" have none."""
+    if json.startswith('"'):
+        json = read_whole(encodable(load(json)).strip() or "null", JSON).json()
+    if json == "null":
+        return []
+    if not json.startswith("{"):
+        return None
+    return [(encodable(key), value) for key, value in members(json)]
 
 
 def write(value: Any, dialect: Dialect) -> str:

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsontext import NUMBER, quote, value_end
+from toolwire.codecs.jsontext import NUMBER, encodable, load, quote, value_end
 from toolwire.schema import Branch, Schema
 from toolwire.syntax.nodes import CONTAINER, STRING, Raw
 
@@ -21,6 +21,7 @@ ENTITIES = {
 }
 _ENTITY = re.compile("|".join(ENTITIES))
 _WORD_TYPES = {"true": "boolean", "false": "boolean", "null": "null"}
+_OPENER_TYPES = {'"': "string", "[": "array", "{": "object"}
 
 
 class TooDeep(Exception):
@@ -29,6 +30,13 @@ class TooDeep(Exception):
 
 def unescape(text: str) -> str:
     return _ENTITY.sub(lambda match: ENTITIES[match[0]], text)
+
+
+def type_of(json: str) -> str:
+    """The type of a JSON text, where "number" is a number that is not whole."""
+    if found := _WORD_TYPES.get(json) or _OPENER_TYPES.get(json[0]):
+        return found
+    return "integer" if json.lstrip("-").isdigit() or float(json).is_integer() else "number"
 
 
 class Reading(Struct, gc=False):
@@ -45,12 +53,14 @@ class Reading(Struct, gc=False):
 
     @classmethod
     def of(cls, text: str, raw: Raw) -> "Reading":
+        if raw.escapes:
+            return cls(encodable(load(f'"{literal.python_string(text)}"')), raw.types)
         reading = cls(unescape(text) if raw.entities else text, raw.types)
         bare = reading.json = text.strip()
         reading.exact = len(bare) == len(text)
         if NUMBER.fullmatch(bare):
             whole = bare.lstrip("-").isdigit()
-            reading.type = "integer" if whole or float(bare).is_integer() else "number"
+            reading.type = "integer" if whole else type_of(bare)
             reading.exact &= bare != "-0" if whole else repr(float(bare)) == bare
         elif bare in _WORD_TYPES:
             reading.type = _WORD_TYPES[bare]
@@ -58,6 +68,9 @@ class Reading(Struct, gc=False):
         elif word := literal.PYTHON_WORDS.get(bare):
             reading.type, reading.json = _WORD_TYPES[word], word
             reading.foreign = not (raw.dialect.python or raw.python_words)
+        elif bare in literal.CAPITAL_WORDS:
+            reading.json, reading.foreign = bare.lower(), True
+            reading.type = _WORD_TYPES[reading.json]
         elif bare[:1] == '"':
             reading.type = "string" if value_end(bare, 0) == len(bare) else ""
         elif bare[:1] in ("[", "{", "("):
@@ -67,11 +80,9 @@ class Reading(Struct, gc=False):
                     raise TooDeep
                 if reader.expect != literal.DONE:
                     return reading
-                reading.json, reading.foreign = (
-                    "".join(reader.out),
-                    reader.repaired or bare[0] == "(",
-                )
-            reading.type = "object" if bare[0] == "{" else "array"
+                reading.json = reader.json().strip()
+                reading.foreign = reader.repaired or bare[0] == "("
+            reading.type = type_of(reading.json)
         return reading
 
     def is_literal(self, schema: Schema | None) -> bool:

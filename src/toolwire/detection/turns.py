@@ -64,7 +64,7 @@ class Turn(NamedTuple):
 
     def read(self, format: Format) -> Reading:
         prompt, text = self.text_in(format)
-        message = parse(text, format, self.tools, prompt=prompt)
+        message = parse(text, format, self.tools, prompt=prompt, rescue=False)
         prose = (message.reasoning + message.content).strip()
         # What follows the calls is the end of the turn, in tokens that the format may not know.
         left_over = "" if text.rstrip().endswith(prose) else prose

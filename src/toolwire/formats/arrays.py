@@ -3,7 +3,7 @@ r"""Formats that write a turn's calls as one JSON array.
     <|tool_call|>[{"name": "find", "arguments": {"q": "tea"}}]
 
 Apertus makes the name the key: `[{"find": {"q": "tea"}}]`. It and Granite 3 are from their chat
-templates, and the others from vLLM's parsers.
+templates, and the others from vLLM's and Dynamo's parsers.
 """
 
 from toolwire.formats.common import CHATML_END, THINK
@@ -17,7 +17,6 @@ from toolwire.syntax import (
     array,
     envelope,
     json_body,
-    lost,
     quoted,
     tolerated,
 )
@@ -30,7 +29,7 @@ apertus = Format(
     calls=(
         "<|tools_prefix|>",
         array(("{", quoted("name"), ": ", json_body(), "}")),
-        lost("<|tools_suffix|>"),
+        "<|tools_suffix|>",
     ),
     reasoning=Block("<|inner_prefix|>", "<|inner_suffix|>"),
     assistant="<|assistant_start|>",
@@ -64,16 +63,27 @@ phi4_mini_json = Format(
     "phi4_mini_json",
     calls=array(envelope(), opener="functools["),
     end_of_turn=("<|end|>", "<|endoftext|>"),
+    aliases=("phi4",),
     models="Phi-4-mini",
+    second_hand=True,
+)
+
+nemotron_deci = Format(
+    "nemotron_deci",
+    calls=("<TOOLCALL>", CALLS, "</TOOLCALL>"),
+    reasoning=THINK,
+    end_of_turn=("<|eot_id|>", "<SPECIAL_12>"),
+    aliases=("nemotron_json", "llama_nemotron_json"),
+    models="Llama-Nemotron, Nemotron Nano 2",
     second_hand=True,
 )
 
 xlam = Format(
     "xlam",
     calls=also(
-        Unmarked(also(BARE_CALLS, (also("```json", "```"), BARE_CALLS, "```")), after_prose=True),
+        Unmarked(BARE_CALLS, after_prose=True),
         ("[TOOL_CALLS]", CALLS),
-        ("<tool_call>", CALLS, lost("</tool_call>")),
+        ("<tool_call>", CALLS, "</tool_call>"),
     ),
     reasoning=THINK,
     end_of_turn=(*CHATML_END, "<|eot_id|>"),

@@ -8,57 +8,52 @@ Plan.</think>Sure.\n\n<｜DSML｜tool_calls>\n<｜DSML｜invoke name="find">\n
 </｜DSML｜tool_calls>
 """
 
-from toolwire.formats.common import THINK, THINK_ON_LINES, or_nothing
+from toolwire.formats.common import THINK, THINK_ON_LINES
 from toolwire.syntax import (
     NAME,
     Format,
     enclosed,
     flagged_invoke_section,
     json_body,
-    lost,
-    misspelt,
     section,
 )
 
 SECTION = ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
 BEGIN, SEPARATOR, END = "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"
-PLAIN = (SEPARATOR, or_nothing(json_body(), END))
-FENCED = (misspelt("\n```json\n", "```"), json_body(), lost("\n```"))
+PLAIN = (SEPARATOR, json_body())
+FENCED = ("\n```json\n", json_body(), "\n```")
 
 deepseek_v31 = Format(
     "deepseek_v31",
-    calls=section(SECTION, enclosed(BEGIN, (NAME, or_nothing(PLAIN, END)), END)),
+    calls=section(SECTION, enclosed(BEGIN, (NAME, PLAIN), END)),
     reasoning=THINK,
     assistant="<｜Assistant｜>",
     end_of_turn=("<｜end▁of▁sentence｜>",),
-    aliases=("deepseekv31",),
+    aliases=("deepseekv31", "deepseek_v3_1"),
     models="DeepSeek-V3.1",
 )
 
 deepseek_v3 = deepseek_v31.variant(
     "deepseek_v3",
-    calls=section(
-        SECTION, enclosed(BEGIN, ("function" + SEPARATOR, NAME, or_nothing(FENCED, END)), END), "\n"
-    ),
+    calls=section(SECTION, enclosed(BEGIN, ("function" + SEPARATOR, NAME, FENCED), END), "\n"),
     reasoning=THINK_ON_LINES,
     aliases=("deepseekv3",),
     models="DeepSeek-V3, V3-0324, R1, R1-0528",
 )
 
 DSML = "｜DSML｜"
-MISSPELT = ("toolcalls", "tool")
 
 deepseek_v32 = deepseek_v31.variant(
     "deepseek_v32",
-    calls=("\n\n", flagged_invoke_section(DSML, "function_calls", ("tool_calls", "functioncalls"))),
-    aliases=("deepseekv32",),
+    calls=("\n\n", flagged_invoke_section(DSML, "function_calls")),
+    aliases=("deepseekv32", "deepseek_v3_2"),
     models="DeepSeek-V3.2",
     model_types=("deepseek_v32",),
 )
 
 deepseek_v4 = deepseek_v31.variant(
     "deepseek_v4",
-    calls=("\n\n", flagged_invoke_section(DSML, "tool_calls", (*MISSPELT, "function_calls"))),
+    calls=("\n\n", flagged_invoke_section(DSML, "tool_calls")),
     aliases=("deepseekv4",),
     models="DeepSeek-V4-Flash, V4-Pro",
     model_types=("deepseek_v4",),
@@ -66,7 +61,7 @@ deepseek_v4 = deepseek_v31.variant(
 
 deepseek_v41 = deepseek_v31.variant(
     "deepseek_v41",
-    calls=("\n\n", flagged_invoke_section(DSML + " ", "calls", (*MISSPELT, "tool_calls"))),
+    calls=("\n\n", flagged_invoke_section(DSML + " ", "calls")),
     aliases=("deepseekv41",),
     models="DeepSeek-V4.1-Flash",
     model_types=("deepseek_v41",),

@@ -14,10 +14,11 @@ from toolwire.syntax import (
     Call,
     Format,
     Marker,
+    Repaired,
     Repeat,
     also,
     either,
-    json_body,
+    last_json_body,
     missing,
     optional,
     parameters,
@@ -33,7 +34,9 @@ BODY_START = either(
     Accepted((either("<|constrain|>", "<|channel|>"), HEADER, MESSAGE)),
 )
 AFTER_NAME = either(BODY_START, Accepted((Marker(" "), HEADER, MESSAGE)))
-TEXT_START = either(BODY_START, missing(MESSAGE, " "))
+JUNK = "a header holds more than its channel"
+TEXT_START = either(BODY_START, Repaired((HEADER, BODY_START), JUNK), missing(MESSAGE, " "))
+PREAMBLE_START = either(Repaired((HEADER, either(BODY_START, Ahead(END))), JUNK), TEXT_START)
 CHANNELS = (COMMENTARY, ANALYSIS, FINAL, COMMENTARY * 2, ANALYSIS * 2, ANALYSIS + COMMENTARY)
 RECIPIENT = also(" to=", *(channel + " to=" for channel in CHANNELS))
 
@@ -41,8 +44,6 @@ JSON_START = either(
     Marker(" <|constrain|>json" + MESSAGE),
     "<|constrain|>json" + MESSAGE,
     Marker(" json" + MESSAGE),
-    missing(MESSAGE, (Ahead(" <|constrain|>json{"), "<|constrain|>json")),
-    missing(MESSAGE, (Ahead(" json{"), "json")),
 )
 CALL_HEADER = either(
     (
@@ -55,10 +56,10 @@ CALL_HEADER = either(
 
 openai = Format(
     "openai",
-    calls=Call((CALL_HEADER, json_body())),
+    calls=Call((CALL_HEADER, last_json_body())),
     reasoning=Block((ANALYSIS, TEXT_START)),
     content=Block(
-        either((either(FINAL, COMMENTARY), TEXT_START), Accepted(MESSAGE)),
+        either((FINAL, TEXT_START), (COMMENTARY, PREAMBLE_START), Accepted(MESSAGE)),
         before_calls=COMMENTARY + MESSAGE,
     ),
     aside=Block((RECIPIENT, HEADER, MESSAGE)),
@@ -70,7 +71,7 @@ openai = Format(
     ),
     assistant=START,
     end_of_turn=("<|call|>", "<|return|>"),
-    aliases=("gpt-oss",),
+    aliases=("gpt-oss", "harmony"),
     models="gpt-oss-20b, gpt-oss-120b",
     model_types=("gpt_oss",),
 )
@@ -82,7 +83,7 @@ beam = openai.variant(
             RECIPIENT,
             NAME,
             also(ANALYSIS + " <|constrain|>xml" + MESSAGE, AFTER_NAME),
-            Arguments(parameters("rfl:", (END,), layout="", frame="\n").each, between="\n"),
+            Arguments(parameters("rfl:", layout="", frame="\n", closer=END).each, between="\n"),
         )
     ),
     aside=None,

@@ -10,7 +10,6 @@ from toolwire.formats.common import CHATML_END, THINK, THINK_ON_LINES
 from toolwire.syntax import (
     COMPACT_JSON,
     Block,
-    Call,
     Format,
     Repaired,
     Repeat,
@@ -18,15 +17,11 @@ from toolwire.syntax import (
     either,
     enclosed,
     envelope,
-    lost,
-    missing,
     optional,
     pairs,
 )
 
-# A model may put further calls between the same two tags.
-FURTHER = missing("<tool_call>", Repeat(Call((envelope(open_ended=False), lost("</tool_call>")))))
-CALL = (enclosed("<tool_call>\n", envelope(), "\n</tool_call>"), either((), FURTHER))
+CALL = enclosed("<tool_call>\n", envelope(), "\n</tool_call>")
 
 hermes = Format(
     "hermes",
@@ -34,7 +29,7 @@ hermes = Format(
     reasoning=THINK_ON_LINES,
     separator="\n",
     end_of_turn=CHATML_END,
-    aliases=("qwen3_json", "qwen", "qwen25"),
+    aliases=("qwen3_json", "qwen", "qwen25", "qwen3"),
     models="Hermes 2 Pro and 3, Qwen 2.5, QwQ, Qwen3, SmolLM3",
 )
 

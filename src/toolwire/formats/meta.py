@@ -18,12 +18,10 @@ from toolwire.syntax import (
     Word,
     also,
     array,
-    attribute,
-    closer_before,
     either,
     envelope,
+    invoke,
     lost,
-    parameters,
     python_call,
     tolerated,
 )
@@ -31,7 +29,7 @@ from toolwire.syntax import (
 LLAMA3_END = ("<|eot_id|>", "<|eom_id|>", "<|end_of_text|>")
 JSON_CALLS = Repeat(Call(envelope(arguments="parameters", open_ended=False)), also("; ", ","))
 PYTHON_CALLS = array(python_call())
-WRAPPED_PYTHON_CALLS = ("<|python_start|>", PYTHON_CALLS, lost("<|python_end|>"))
+WRAPPED_PYTHON_CALLS = ("<|python_start|>", PYTHON_CALLS, "<|python_end|>")
 
 llama3_json = Format(
     "llama3_json",
@@ -59,11 +57,7 @@ llama4_pythonic = pythonic.variant(
 )
 
 # Glimmer's template offers a tool as `NAME.*`, so the model adds a suffix.
-INVOKE = (
-    (attribute("<atem:invoke name=", Word("name", dotted=True)), ">\n"),
-    parameters("atem:", ("</atem:invoke>",)),
-    closer_before("</atem:invoke>\n", "</atem:function_calls>", "<atem:invoke name="),
-)
+INVOKE = (invoke(("</atem:function_calls>",), "atem:", name=Word("name", dotted=True)), "\n")
 COMMENTARY = " to=commentary<|message|>"
 SELF, USER = " to=self<|message|>", " to=user<|message|>"
 

@@ -12,7 +12,6 @@ Dots and ERNIE 5.5 are known from the engines' parsers.
 
 from toolwire.formats.common import THINK_ON_LINES
 from toolwire.syntax import (
-    HEADER,
     KEY,
     NAME,
     Accepted,
@@ -25,8 +24,6 @@ from toolwire.syntax import (
     Repeat,
     Word,
     attribute,
-    closer_before,
-    doubled,
     either,
     envelope,
     invoke,
@@ -51,20 +48,14 @@ ARGUMENT = (
     either((TAG + "<", KEY, ">"), Repaired(TAG, "an argument's opener is missing")),
     Elements(TAG),
     (TAG + "</", Word("key again"), ">"),
-    either((), Repaired((TAG + "</", HEADER, ">"), "an argument's closer is doubled")),
 )
-INVOKE = (
-    attribute(TAG + "<invoke name=", NAME),
-    ">",
-    Arguments(ARGUMENT),
-    closer_before(TAG + "</invoke>", TAG + "</tool_call>", TAG + "<invoke name="),
-)
+INVOKE = (attribute(TAG + "<invoke name=", NAME), ">", Arguments(ARGUMENT), TAG + "</invoke>")
 
 minimax_m3 = Format(
     "minimax_m3",
     calls=section(
         (TAG + "<tool_call>\n", "\n" + TAG + "</tool_call>"),
-        (Call(INVOKE), doubled(TAG + "</invoke>")),
+        Call(INVOKE),
         between="\n",
     ),
     reasoning=Block("<mm:think>", "</mm:think>"),
@@ -74,13 +65,15 @@ minimax_m3 = Format(
     model_types=("minimax_m3_vl",),
 )
 
+DOTS = ("\n<dots_function_call>\n", "\n</dots_function_call>")
+
 dots = Format(
     "dots",
     calls=Repeat(
         wrapped(
-            ("\n<dots_function_call>\n", "\n</dots_function_call>"),
+            DOTS,
             "<invoke name=",
-            *invoke(frame="\n"),
+            invoke(DOTS, frame="\n"),
             other_body=Accepted(envelope()),
         )
     ),

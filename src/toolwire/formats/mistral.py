@@ -14,19 +14,17 @@ from toolwire.syntax import (
     Word,
     array,
     before_json,
-    doubled,
     either,
     envelope,
-    json_body,
+    last_json_body,
 )
 
-NAMED = Call((NAME, either((), ("[CALL_ID]", Word("id"))), before_json("[ARGS]"), json_body()))
+NAMED = Call((NAME, either((), ("[CALL_ID]", Word("id"))), before_json("[ARGS]"), last_json_body()))
 
 mistral = Format(
     "mistral",
     calls=(
         "[TOOL_CALLS]",
-        doubled("[TOOL_CALLS]"),
         either(NAMED, (either("", " "), array(envelope()))),
     ),
     reasoning=Block(either("[THINK]", "<think>\n"), either("[/THINK]", "\n</think>")),

@@ -8,7 +8,7 @@ Plan.<|close|>think<|sep|><|open|>response<|sep|><|close|>response<|sep|><|open|
 <|close|>argument<|sep|><|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|>
 """
 
-from toolwire.formats.common import THINK, or_nothing
+from toolwire.formats.common import THINK
 from toolwire.syntax import (
     HEADER,
     NUMBER,
@@ -23,9 +23,7 @@ from toolwire.syntax import (
     Raw,
     Word,
     also,
-    before_json,
     closer_before,
-    doubled,
     either,
     enclosed,
     json_body,
@@ -37,19 +35,19 @@ from toolwire.syntax import (
     value_closer,
 )
 
-K2_END = "<|tool_call_end|>"
-K2_BODY = (before_json("<|tool_call_argument_begin|>"), or_nothing(json_body(), K2_END))
+K2_BODY = (Word("named id"), "<|tool_call_argument_begin|>", json_body())
 
 kimi_k2 = Format(
     "kimi_k2",
     calls=section(
         ("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
-        enclosed("<|tool_call_begin|>", (Word("named id"), or_nothing(K2_BODY, K2_END)), K2_END),
+        enclosed("<|tool_call_begin|>", K2_BODY, "<|tool_call_end|>"),
     ),
     reasoning=THINK,
     reasoning_open=True,
     end_of_turn=("<|im_end|>",),
     ids=Ids("functions.{name}:{index}", strict=True),
+    aliases=("kimi_k25",),
     models="Kimi-K2-Instruct, K2-Thinking, K2.5 to K2.7",
     model_types=("kimi_k25",),
 )
@@ -83,7 +81,7 @@ CALL = (
 
 kimi_k3 = Format(
     "kimi_k3",
-    calls=section((TOOLS, END_TOOLS), (Call(CALL), doubled(END_CALL))),
+    calls=section((TOOLS, END_TOOLS), Call(CALL)),
     reasoning=Block("<|open|>think<|sep|>", either(END_THINK, missing(END_THINK, Ahead(RESPONSE)))),
     # With thinking off, the prompt holds the opener.
     content=Block(either(RESPONSE, ()), lost(END_RESPONSE), always=True),

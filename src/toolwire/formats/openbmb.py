@@ -14,34 +14,27 @@ from toolwire.syntax import (
     Call,
     Format,
     Raw,
-    Repaired,
     Repeat,
     attribute,
     closer_before,
-    doubled,
     either,
-    lost,
     value_closer,
 )
 
-NO_SPACE = "the space in a tag is missing"
-FUNCTION = either(
-    attribute("<function name=", NAME), Repaired(attribute("<functionname=", NAME), NO_SPACE)
-)
-PARAM = either(attribute("<param name=", KEY), Repaired(attribute("<paramname=", KEY), NO_SPACE))
 VALUE = either(
     (
         Raw(dialect=PYTHON_REPR, entities=True),
         value_closer("</param>", ("<param name=", "</function>")),
     ),
-    ("<![CDATA[", Raw(STRING), "]]>", lost("</param>")),
+    ("<![CDATA[", Raw(STRING), "]]>", "</param>"),
 )
 END = closer_before("</function>", "<function name=")
-CALL = Call((FUNCTION, ">", Arguments((PARAM, ">", VALUE)), END))
+PARAM = (attribute("<param name=", KEY), ">", VALUE)
+CALL = Call((attribute("<function name=", NAME), ">", Arguments(PARAM), END))
 
 minicpm5 = Format(
     "minicpm5",
-    calls=Repeat((CALL, doubled("</function>")), "\n"),
+    calls=Repeat(CALL, "\n"),
     reasoning=THINK_ON_LINES,
     separator="\n",
     end_of_turn=CHATML_END,

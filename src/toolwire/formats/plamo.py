@@ -7,26 +7,19 @@ Plan.</think><tool_requests><tool_request><tool_name>find</tool_name><tool_argum
 </tool_requests>
 """
 
-from toolwire.formats.common import or_nothing
-from toolwire.syntax import NAME, Block, Format, enclosed, json_body, lost, optional, section
+from toolwire.syntax import NAME, Block, Format, enclosed, json_body, optional, section
 
-END_ARGUMENTS, END = "<|plamo:end_tool_arguments:plamo|>", "<|plamo:end_tool_request:plamo|>"
-ARGUMENTS = (
-    "<|plamo:begin_tool_arguments:plamo|>",
-    optional("<|plamo:constrain|>json<|plamo:msg|>"),
-    or_nothing(json_body(), END_ARGUMENTS),
-    lost(END_ARGUMENTS),
-)
 BODY = (
     ("<|plamo:begin_tool_name:plamo|>", NAME, "<|plamo:end_tool_name:plamo|>"),
-    or_nothing(ARGUMENTS, END),
+    ("<|plamo:begin_tool_arguments:plamo|>", optional("<|plamo:constrain|>json<|plamo:msg|>")),
+    (json_body(), "<|plamo:end_tool_arguments:plamo|>"),
 )
 
 plamo3 = Format(
     "plamo3",
     calls=section(
         ("<|plamo:begin_tool_requests:plamo|>", "<|plamo:end_tool_requests:plamo|>"),
-        enclosed("<|plamo:begin_tool_request:plamo|>", BODY, END),
+        enclosed("<|plamo:begin_tool_request:plamo|>", BODY, "<|plamo:end_tool_request:plamo|>"),
     ),
     reasoning=Block("<|plamo:begin_think:plamo|>", "<|plamo:end_think:plamo|>"),
     reasoning_open=True,

@@ -2,15 +2,12 @@ r"""Calls in Python's syntax between markers, from the Olmo 3 and LFM2.5 chat te
 
 <function_calls>find(q="tea", ok=true)\nfind(q="milk")</function_calls>
 
-<|tool_call_start|>[find(q='it's hot', ok=True)]<|tool_call_end|>
+<|tool_call_start|>[find(q='tea', ok=True)]<|tool_call_end|>
 """
 
 from toolwire.formats.common import CHATML_END, THINK
 from toolwire.syntax import (
-    CONTAINER,
-    PYTHON,
     PYTHON_REPR,
-    SCALAR,
     STRING,
     Ahead,
     Call,
@@ -22,10 +19,8 @@ from toolwire.syntax import (
     Word,
     also,
     array,
-    doubled,
     either,
     envelope,
-    lost,
     python_call,
 )
 
@@ -41,24 +36,19 @@ olmo3 = Format(
     models="Olmo 3 Instruct and Think",
 )
 
-# The template puts a string between single quotes without escaping anything.
-LFM_VALUE = either(
-    ("'", Raw(STRING), "'"),
-    (Ahead('"'), Literal(PYTHON, STRING)),
-    Literal(PYTHON_REPR, SCALAR | CONTAINER),
-)
+# Newer templates escape a string as Python does. Older ones leave even its quotes as they are.
+LFM_VALUE = also(Literal(PYTHON_REPR), ("'", Raw(STRING, escapes=True), "'"))
 
 LFM_END = "<|tool_call_end|>"
 # The "json" spelling lets stray text hold any punctuation, to the end of its line.
-ECHO = (Ahead("["), Word("stray", "json"), LFM_END)
+ECHO = Repaired((Ahead("["), Word("stray", "json"), LFM_END), "the calls are repeated")
 
 lfm2 = Format(
     "lfm2",
     calls=(
         "<|tool_call_start|>",
         array(also(python_call(LFM_VALUE), envelope())),
-        lost(LFM_END),
-        either(doubled(LFM_END), Repaired(ECHO, "the calls are repeated after their closer")),
+        (LFM_END, either((), ECHO)),
     ),
     reasoning=THINK,
     end_of_turn=CHATML_END,

@@ -24,11 +24,9 @@ from toolwire.syntax import (
     Repaired,
     Repeat,
     closer_before,
-    doubled,
     either,
     envelope,
     function,
-    lost,
     missing,
 )
 
@@ -62,12 +60,12 @@ QWEN4_ARGUMENT = ("<parameter=", KEY, either(_on_lines("\n"), Accepted(_on_lines
 QWEN4_CALL = (
     ("<tool_call>\n", "<function=", NAME, ">\n"),
     Arguments(QWEN4_ARGUMENT),
-    (closer_before("</function>\n", *WRAPPER), lost("</tool_call>")),
+    (closer_before("</function>\n", *WRAPPER), closer_before("</tool_call>", "<tool_call>")),
 )
 
 qwen4 = qwen3_coder.variant(
     "qwen4",
-    calls=Repeat((Call(QWEN4_CALL), doubled("</tool_call>")), either("", "\n")),
+    calls=Repeat(Call(QWEN4_CALL), either("", "\n")),
     reasoning=THINK,
     reasoning_open=True,
     models="Qwen4",

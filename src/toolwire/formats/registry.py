@@ -40,6 +40,10 @@ def resolve(format: str | os.PathLike[str] | Format, engine: str | None = None) 
     raise ValueError(f"unknown format {format!r}; {hint}")
 
 
+def built_in_formats() -> list[Format]:
+    return list(dict.fromkeys(_built_in().values()))
+
+
 def known_formats() -> list[Format]:
     """Every format that has a name, each family's own before the variants of it."""
     return list(dict.fromkeys([*_built_in().values(), *_published().values()]))

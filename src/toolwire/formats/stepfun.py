@@ -10,25 +10,22 @@ from toolwire.syntax import (
     Call,
     Format,
     closer_before,
-    doubled,
     invoke,
-    lost,
     optional,
     section,
 )
 
 BEGIN, END = "<｜tool_call_begin｜>\n", "<｜tool_call_end｜>"
-INVOKE, END_INVOKE = invoke("steptml:", layout="")
 CALL = (
     (BEGIN, optional("function<｜tool_sep｜>")),
-    (INVOKE, closer_before(END_INVOKE, END, BEGIN), lost(END)),
+    (invoke((BEGIN, END), "steptml:", layout=""), closer_before(END, BEGIN)),
 )
 
 step3 = Format(
     "step3",
     calls=section(
         ("<｜tool_calls_begin｜>\n", "\n<｜tool_calls_end｜>"),
-        (Call(CALL), doubled(END)),
+        Call(CALL),
         between="\n",
     ),
     reasoning=Block("<think>\n", "\n</think>\n"),

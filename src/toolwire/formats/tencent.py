@@ -13,11 +13,9 @@ from toolwire.syntax import (
     Accepted,
     Block,
     Format,
-    Repaired,
     array,
     either,
     envelope,
-    lost,
     pairs,
     section,
     tolerated,
@@ -25,9 +23,6 @@ from toolwire.syntax import (
 
 CALL = ("<tool_call:opensource>", "</tool_call:opensource>")
 SEPARATOR = "<tool_sep:opensource>\n"
-
-# Pruned 4-bit checkpoints end the name with a value's closer.
-PRUNED = Repaired("</arg_value:opensource>", "<tool_sep> is misspelt")
 HY4_END = "<｜hy_end:opensource｜>"
 
 # SGLang's `hunyuan` serves Hy4 as well, so Hy4's layout and end of turn hold here too.
@@ -39,7 +34,7 @@ hy_v3 = Format(
             CALL,
             ("<arg_key:opensource>", "</arg_key:opensource>\n"),
             ("<arg_value:opensource>", "</arg_value:opensource>\n"),
-            after_name=either(SEPARATOR, (), PRUNED),
+            after_name=either(SEPARATOR, ()),
         ),
         between="\n",
     ),
@@ -75,7 +70,7 @@ hy_v4 = hy_v3.variant(
 
 hunyuan_a13b = Format(
     "hunyuan_a13b",
-    calls=("<tool_calls>", array(envelope()), lost("</tool_calls>")),
+    calls=("<tool_calls>", array(envelope()), "</tool_calls>"),
     reasoning=Block("<think>\n", "\n</think>\n"),
     content=Block(either(("<answer>\n", tolerated("助手：")), Accepted("助手："), ()), always=True),
     ending=either("\n</answer>", ()),

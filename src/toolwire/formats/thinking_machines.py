@@ -14,7 +14,6 @@ from toolwire.syntax import (
     also,
     either,
     envelope,
-    lost,
     missing,
     optional,
 )
@@ -27,7 +26,7 @@ FREE_TEXT = "<|content_invoke_tool_text|>"
 
 inkling = Format(
     "inkling",
-    calls=(optional(Word("name again")), also(Call((INVOKE, BODY, lost(END))), FREE_TEXT)),
+    calls=(optional(Word("name again")), also(Call((INVOKE, BODY, END)), FREE_TEXT)),
     reasoning=Block("<|content_thinking|>", END_OF_TEXT),
     content=Block("<|content_text|>", END_OF_TEXT),
     opener=MESSAGE,

@@ -48,7 +48,10 @@ def _may_need_repair(graph: Paths, step: Step) -> bool:
 def content_stops(format: Format) -> tuple[str, ...]:
     graph = paths(format)
     steps = graph.steps(graph.prose["content"])
-    return shortest_stops(_acting(graph, [step for step in steps if not step.unmarked]))
+    # A call's tag in prose is left out, or casts doubt on a value before it that holds one.
+    spellings = [getattr(place.item, "text", "") for place in graph.places if place.in_calls]
+    tags = [text for text in spellings if text.startswith("<") and not format.opener]
+    return shortest_stops([*_acting(graph, [step for step in steps if not step.unmarked]), *tags])
 
 
 def content(format: Format, *, blank: bool) -> Prose:

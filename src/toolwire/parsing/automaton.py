@@ -1,23 +1,16 @@
 """Compiles a description into the machine's states, once per format."""
 
-from toolwire.events import Content, Reasoning
+from toolwire.codecs.literal import JSON_STRING, PARTIAL_ESCAPE, WHOLE_ESCAPE
+from toolwire.codecs.typed import ENTITIES
+from toolwire.parsing import lanes
+from toolwire.parsing.lanes import Lane
+from toolwire.parsing.padding import end_tokens
 from toolwire.parsing.scanner import Scanner
-from toolwire.parsing.states import (
-    Edge,
-    ElementsValue,
-    Gap,
-    LiteralValue,
-    RawValue,
-    State,
-    Text,
-    WordState,
-)
-from toolwire.parsing.strides import plan_strides
-from toolwire.syntax import Elements, Format, Literal, Packed, Raw, Word
+from toolwire.parsing.states import Edge, Gap, LiteralValue, RawValue, State, Text, WordSlot
+from toolwire.parsing.tags import LOOKALIKE, LOOKALIKE_PARTIAL, CallTags
+from toolwire.syntax import HEADER, Block, Elements, Format, Literal, Marker, Packed, Raw, Word
 from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Place, Step, paths, stops
-
-_EVENTS: dict[str, type[Reasoning | Content]] = {"reasoning": Reasoning, "content": Content}
 
 
 class Automaton:
@@ -25,32 +18,28 @@ class Automaton:
 
     def __init__(self, format: Format) -> None:
         self.format = format
-        graph = paths(format)
-        self._steps = graph.steps
+        self._graph = graph = paths(format)
         self._slots = {place: slot for place in graph.places if (slot := _slot_state(place))}
         self._gaps: dict[Place, Gap] = {}
         self._unconnected: list[Place] = []
 
-        # An end-of-turn token is held as if it began a marker, and dropped if the text ends.
-        self._held = [token + end + "\0" for token in format.end_of_turn for end in ("\n", "\r\n")]
-        self.turn_ends: Scanner[bool] = Scanner(
-            dict.fromkeys(format.end_of_turn, True), self._held, format.suffix
-        )
-        self.reasoning_closers: Scanner[bool] = Scanner(
-            dict.fromkeys(stops(format, "reasoning"), True), (), format.suffix
-        )
+        self.end_tokens = end_tokens(format)
+        self.call_tags = CallTags(format)
+        self.reasoning_closers = _reasoning_scanner(list(stops(format, "reasoning")), format)
         self.content = self._prose(graph.prose["content"])
+        spellings = Format("", (), content=Block(format.content.opener)).markers
+        self._answer_openers = [
+            place
+            for place in graph.places
+            if isinstance(place.item, Marker) and place.item.text in spellings
+        ]
         self.start = self._gap(graph.start)
         self.start_in_reasoning = self._gap(graph.start_in_reasoning)
 
         for place, state in self._slots.items():
-            self._connect(state, place)
-            if isinstance(state, WordState | LiteralValue):
-                state.then = self._gap(place)
-            if isinstance(state, LiteralValue):
-                state.id_may_follow = format.ids.strict and self._id_may_follow(place)
+            self._connect_slot(state, place)
         while self._unconnected:
-            self._complete(self._unconnected.pop())
+            self._connect_gap(self._unconnected.pop())
 
     def _prose(self, place: Place) -> Text:
         state = self._slots[place]
@@ -66,48 +55,103 @@ class Automaton:
 
     def _edge(self, step: Step) -> Edge:
         if step.to in self._slots:
-            return Edge(step, self._slots[step.to])
-        match self._steps(step.to):
-            case [only] if only.to in self._slots:
-                # Where nothing but a slot can follow a marker, its edge goes straight there.
-                edge = self._edge(only)
-                keeps_layout = isinstance(edge.target, RawValue | Text) and only.layout
-                if not edge.eventful and not keeps_layout:
-                    return Edge(step, edge.target)
-        return Edge(step, self._gap(step.to))
+            return Edge(step, self._slots[step.to], False)
+        onward = self._graph.steps(step.to)
+        if len(onward) == 1 and onward[0].to in self._slots:
+            # Where nothing but a slot can follow a marker, its edge goes straight there.
+            edge = self._edge(onward[0])
+            opens_answer = edge.target is self.content and step.to in self._answer_openers
+            keeps_layout = isinstance(edge.target, RawValue | Text) and edge.layout
+            direct = not edge.eventful and not keeps_layout
+            return Edge(step, edge.target if direct else self._gap(step.to), opens_answer)
+        return Edge(step, self._gap(step.to), False)
 
-    def _connect(self, state: State, place: Place) -> None:
+    def _edges(self, place: Place, skips_space: bool) -> dict[str, Edge]:
         edges: dict[str, Edge] = {}
-        for step in sorted(self._steps(place), key=lambda step: step.damage):
+        for step in sorted(self._graph.steps(place), key=lambda step: step.damage):
             spelling = step.spelling or ""
-            if spelling not in edges and (spelling.strip() if isinstance(state, Gap) else spelling):
+            spelling = spelling.lstrip() if skips_space else spelling
+            if spelling and spelling not in edges:
                 edges[spelling] = self._edge(step)
-        state.connect(edges, self._held, self.format.suffix)
-        plan_strides(state)
+        return edges
 
-    def _complete(self, place: Place) -> None:
-        gap, steps = self._gaps[place], self._steps(place)
-        self._connect(gap, place)
+    def _connect_slot(self, state: State, place: Place) -> None:
+        if isinstance(state, LiteralValue):
+            self._connect_literal(state, place)
+            return
+        state.edges = self._edges(place, skips_space=False)
+        if isinstance(state, Text):
+            self._connect_text(state)
+        elif isinstance(state, RawValue):
+            self._connect_raw(state)
+        elif isinstance(state, WordSlot):
+            state.scanner = Scanner(state.edges, suffix=self.format.suffix)
+            state.then = self._gap(place)
+
+    def _connect_text(self, state: Text) -> None:
+        markers, suffix = list(state.edges), self.format.suffix
+        if state.is_answer:
+            state.scanner = Scanner(markers, (), suffix, LOOKALIKE, LOOKALIKE_PARTIAL)
+            openings = [*self._openings(state), "`", "~"]
+            state.lane = Lane(lanes.CONTENT, openings, r"<\S|(?<![^\n])\{", "{")
+        elif state.is_reasoning:
+            state.scanner = _reasoning_scanner(markers, self.format)
+            state.lane = Lane(lanes.REASONING, self._openings(state))
+        else:
+            state.scanner = Scanner(markers, suffix=suffix)
+
+    def _connect_raw(self, state: RawValue) -> None:
+        # An element's opener takes no edge, but has to be counted.
+        markers = [*state.edges, *filter(None, [state.prefix])]
+        held = list(ENTITIES) if state.entities else []
+        escapes = (WHOLE_ESCAPE, PARTIAL_ESCAPE + r"\Z") if state.escapes else ("", "")
+        state.scanner = Scanner(markers, held, self.format.suffix, *escapes)
+        state.closers = tuple(text for text, edge in state.edges.items() if edge.is_tag)
+        openings = self._openings(state) + ["\\"] * state.escapes
+        state.streaming_lane = Lane(lanes.RAW_STRING, openings)
+        state.holding_lane = Lane(lanes.RAW_HELD, openings)
+
+    def _connect_literal(self, state: LiteralValue, place: Place) -> None:
+        state.then = self._gap(place)
+        state.id_may_follow = self.format.ids.strict and self._id_may_follow(place)
+        padding, quote = self.end_tokens.spellings, state.dialect.quote
+        state.lanes = {
+            closer: Lane(lanes.RAW_STRING, [*padding, closer, "\\"]) for closer in ("'", quote)
+        }
+        more_than_text = rf"\A(?!{JSON_STRING}\Z)" if state.is_json else r'["\\\x00-\x1f]'
+        state.lanes['"'] = Lane(lanes.JSON_STRING, padding, more_than_text, r'"\\\x00-\x1f')
+
+    def _openings(self, state: State) -> list[str]:
+        return [*state.scanner.spellings, *self.end_tokens.spellings]
+
+    def _connect_gap(self, place: Place) -> None:
+        gap, steps = self._gaps[place], self._graph.steps(place)
+        gap.edges = self._edges(place, skips_space=True)
+        gap.scanner = Scanner(gap.edges, suffix=self.format.suffix)
         # Prose comes last, because text that fits nothing else becomes prose anyway.
         slots = [step for step in steps if step.to in self._slots]
         slots.sort(key=lambda step: (isinstance(step.to.item, str), step.damage, not step.layout))
         gap.default = self._edge(slots[0]) if slots else None
 
+        if slots and slots[0].repairs and slots[0].to.item == HEADER:
+            gap.otherwise = self._edge(slots[-1]) if isinstance(slots[-1].to.item, str) else None
+
         gap.may_close = any(step.ends_call_cleanly for step in steps)
         gap.closes = gap.may_close and all(step.ends_call_cleanly for step in steps)
-        gap.last_closer = next((s.spelling for s in steps if self._is_last_closer(s)), None)
+        onward = [s for s in steps if s.ends_call or self._graph.steps(s.to)]
+        gap.is_whole = gap.may_close and all(step.ends_call_cleanly for step in onward)
+        gap.last_closer = next((s.spelling or "" for s in steps if self._is_last_closer(s)), "")
         in_call = not gap.closes and any(step.ends_call for step in steps)
         leaves_calls = any(not (step.to.in_calls or step.repairs) for step in steps)
         gap.final = not place.in_calls or (leaves_calls and not in_call)
         sound = [step for step in steps if not step.repairs]
         gap.after_calls = bool(sound) and all(self._closes_calls(step) for step in sound)
-        gap.home = None
         if gap.final and not isinstance(place.item, Word):
             prose = [step.to for step in slots if isinstance(step.to.item, str)]
             gap.home = self._prose(prose[0]) if prose else self.content
 
     def _closes_calls(self, step: Step) -> bool:
-        onward = self._steps(step.to)
+        onward = self._graph.steps(step.to)
         in_call = any(later.ends_call for later in (step, *onward))
         return step.is_tag and not in_call and any(not later.to.in_calls for later in onward)
 
@@ -115,31 +159,35 @@ class Automaton:
         """Whether the end of the turn can stand in for the step. For punctuation it cannot."""
         if step.repairs or step.ends_call or not step.is_tag:
             return False
-        return any(after.ends_call_cleanly for after in self._steps(step.to))
+        return any(after.ends_call_cleanly for after in self._graph.steps(step.to))
 
     def _id_may_follow(self, place: Place) -> bool:
         reached = [place]
         for at in reached:
-            onward = (step.to for step in self._steps(at) if not step.ends_call)
+            onward = [step.to for step in self._graph.steps(at) if not step.ends_call]
             reached += [to for to in dict.fromkeys(onward) if to not in reached]
         return any(isinstance(at.item, Word) and at.item.role == "id" for at in reached)
 
 
+def _reasoning_scanner(markers: list[str], format: Format) -> Scanner:
+    """Also finds each marker directly between backticks. That spelling has no edge: it is text."""
+    quoted = [f"`{marker.strip()}`" for marker in markers]
+    return Scanner([*markers, *quoted], suffix=format.suffix)
+
+
 def _slot_state(place: Place) -> State | None:
-    match place.item:
-        case str(kind):
-            return Text(_EVENTS.get(kind))
-        case Word() as word:
-            return WordState(word)
-        case Raw() as raw:
-            return RawValue(raw)
-        case Elements() as elements:
-            return ElementsValue(elements)
-        case Literal() | Packed() as literal:
-            return LiteralValue(literal)
+    item = place.item
+    if isinstance(item, str):
+        return Text(item)
+    if isinstance(item, Word):
+        return WordSlot(item)
+    if isinstance(item, Raw):
+        return RawValue(item)
+    if isinstance(item, Elements):
+        return RawValue(Raw(), item.prefix)
+    if isinstance(item, Literal | Packed):
+        return LiteralValue(item)
     return None
 
 
-@per_format
-def automaton(format: Format) -> Automaton:
-    return Automaton(format)
+automaton = per_format(Automaton)

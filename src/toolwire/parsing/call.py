@@ -1,194 +1,232 @@
 """One call while it is read: turns its name, keys and values into events."""
 
-from __future__ import annotations
+from typing import Final
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-from msgspec import Struct
-
-from toolwire.codecs import literal
-from toolwire.codecs.jsontext import MAX_DEPTH, encodable, load, members, quote
-from toolwire.codecs.typed import Members, Reading
-from toolwire.events import Arguments, CallStart, Note
-from toolwire.parsing.offer import Signature
+from toolwire.codecs import elements, literal
+from toolwire.codecs.jsontext import MAX_DEPTH, quote
+from toolwire.codecs.typed import Members, Reading, TooDeep
+from toolwire.events import Note
+from toolwire.parsing.offer import NO_SIGNATURE, Offer, Signature
+from toolwire.parsing.outbox import Outbox
+from toolwire.parsing.states import Edge, RawValue
 from toolwire.schema import Schema
-from toolwire.syntax import JSON, STRING, Word
+from toolwire.syntax import STRING, Ids
 
-if TYPE_CHECKING:
-    from toolwire.parsing.machine import Machine
-
-KEY_LOOP = 32
+KEY_LOOP: Final = 32
 """Times one key comes in a call before that is reported as a loop."""
-FOREIGN_VALUE = "a value is not spelled as the format spells it"
-_MANGLED_ID = "the id is mangled"
-_WAIT_FOR_ID = 1024
+FOREIGN_VALUE: Final = "a value is not spelled as the format spells it"
+DOUBLED_CLOSER: Final = "a value's closer is doubled"
+WRAPPERS: Final = frozenset({"arguments", "input", "parameters"})
+_MANGLED_ID: Final = "the id is mangled"
+_WAIT_FOR_ID: Final = 1024
 """Characters of arguments that are held back in case the call's id follows them."""
-_WRAPPERS = frozenset({"arguments", "input", "parameters"})
 
 
-class OpenCall(Struct, eq=False):
+class OpenValue:
+    """The value that is being read."""
+
+    def __init__(self, start: int, streaming: bool, schemas: list[Schema]) -> None:
+        self.start = start
+        self.streaming = streaming
+        """Its JSON is written as it comes."""
+        self.schemas = schemas
+        self.doubtful = False
+        """It has held a tag of the format's calls."""
+        self.depth = 0
+        """The elements that are open inside it."""
+        self.reader: literal.LiteralReader | None = None
+        self.pieces: list[str] = []
+
+
+_NO_VALUE: Final = OpenValue(0, False, [])
+
+
+class OpenCall:
     """Its JSON is only ever appended to. A value that cannot be written yet is written later.
 
     Methods that return a bool say whether this can still be a call.
     """
 
-    machine: Machine
-    signature: Signature
-    name: str | None = None
-    id: str | None = None
-    index: int = -1
-    """Set once the call's start is reported."""
-    early: list[str] = []
-    """JSON that came before that."""
-    early_size: int = 0
-    separator: str = "{"
-    """What the next key comes after."""
-    counts: dict[str, int] = {}
-    wrapper: tuple[str, str] | None = None
-    """A first argument that may turn out to hold all of them."""
-    header: str = ""
-    digest: int = 0
-    """A hash of the keys and values so far."""
+    def __init__(self, outbox: Outbox, offer: Offer, repairs: list[str]) -> None:
+        self._outbox = outbox
+        self._offer = offer
+        self._repairs = repairs
+        self.signature: Signature = NO_SIGNATURE
+        self.name = ""
+        self.id: str | None = None
+        self.header = ""
+        """The key of a member that is no argument."""
+        self.key: str | None = None
+        self.value = _NO_VALUE
+        self.values: list[tuple[str, int, int]] = []
+        """Each argument's key, and the offsets of its value."""
+        self.counts: dict[str, int] = {}
+        self.with_markup: list[tuple[str, Edge]] = []
+        """Each raw value that holds a tag of the calls, with the edge that ended it."""
+        self.misfits: list[str] = []
+        """The raw values whose type their schema rules out."""
 
-    # In a union of objects: the raw values so far, and the keys whose type the others decide.
-    members: Members | None = None
-    undecided: dict[str, None] = {}
+        self.started = False
+        """Its start has been reported."""
+        self._early: list[str] = []
+        """JSON that came before that."""
+        self._early_size = 0
+        self._separator = "{"
+        """What the next key comes after."""
+        self._wrapper: tuple[str, str] | None = None
+        """A first argument that may turn out to hold all of them."""
+        self._digest = 0
 
-    # The open value.
-    key: str | None = None
-    streaming: bool = False
-    value_start: int = 0
-    schemas: list[Schema] = []
-    depth: int = 0
-    reader: literal.LiteralReader | None = None
-    pieces: list[str] = []
+        # In a union of objects: the raw values so far, and the keys whose type the others decide.
+        self._members: Members | None = None
+        self._undecided: dict[str, None] = {}
 
     # Name and id
 
-    def set_name(self, word: Word, name: str) -> bool:
-        machine, offer = self.machine, self.machine.offer
-        damaged, id = bool(machine.repairs), self.id
-        if word.role == "named id":
-            name, id = self._name_and_id(name)
-        elif word.dotted and name not in offer.names and name.rpartition(".")[0] in offer.names:
+    def set_name(self, name: str, dotted: bool) -> bool:
+        names = self._offer.names
+        if dotted and name not in names and name.rpartition(".")[0] in names:
             name = name.rpartition(".")[0]
-            machine.repairs.append("the name has a suffix")
-        if not name or self.name is not None or not machine.read_calls:
+            self._repairs.append("the name has a suffix")
+        if not name or self.name:
             return False
-        self.name_as(name, id, offer.signature(name))
-        nothing_offered = offer.known and not offer.names
-        return name in offer.names or not (damaged or (machine.unmarked and nothing_offered))
+        self.name, self.signature = name, self._offer.signature(name)
+        if len(self.signature.branches) > 1:
+            self._members = Members(self.signature.branches)
+        return True
 
-    def _name_and_id(self, id: str) -> tuple[str, str | None]:
-        machine, ids = self.machine, self.machine.format.ids
-        if name := ids.name_in(id):
-            return name, id
-        machine.repairs.append(_MANGLED_ID)
+    def set_named_id(self, id: str, ids: Ids) -> bool:
         prefix = ids.form.partition("{")[0]
+        if name := ids.name_in(id):
+            self.id = id
+            return self.set_name(name, False)
+        self._repairs.append(_MANGLED_ID)
         if name := ids.name_in(prefix + id):
-            return name, prefix + id
-        return machine.offer.name_in_mangled(id, prefix) or "", None
+            self.id = prefix + id
+        return self.set_name(name or self._offer.name_in_mangled(id, prefix) or "", False)
 
-    def name_as(self, name: str, id: str | None, signature: Signature) -> None:
-        self.name, self.id, self.signature = name, id or self.id, signature
-        if len(signature.branches) > 1:
-            self.members = Members(signature.branches)
-
-    def set_id(self, id: str) -> None:
-        if self.machine.format.ids.fits(id, self.name or ""):
+    def set_id(self, id: str, ids: Ids) -> None:
+        if ids.fits(id, self.name):
             self.id = id
         else:
-            self.machine.repairs.append(_MANGLED_ID)
+            self._repairs.append(_MANGLED_ID)
 
     def _start(self) -> None:
-        machine, name = self.machine, self.name
-        if name is None:
+        if self.started or not self.name:
             return
-        self.index = index = machine.number_call()
-        machine.out.append(CallStart(index, self.id or machine.format.ids.new(name, index), name))
-        if name not in machine.offer.names and machine.offer.known:
-            machine.out.append(Note("unknown_tool", "no such tool was offered", name))
-        if self.early:
-            machine.out.append(Arguments(index, "".join(self.early)))
+        self.started = True
+        self._outbox.start_call(self.name, self.id)
+        if self._offer.known and self.name not in self._offer.names:
+            self._outbox.add(Note("unknown_tool", "no such tool was offered", self.name))
+        if self._early:
+            self._outbox.write("".join(self._early))
 
     # Keys, and the JSON around values
 
     def write(self, json: str) -> None:
-        if self.index >= 0:
-            self.machine.out.append(Arguments(self.index, json))
+        if self.started:
+            self._outbox.write(json)
             return
-        self.early.append(json)
-        self.early_size += len(json)
-        if self.early_size > _WAIT_FOR_ID:
+        self._early.append(json)
+        self._early_size += len(json)
+        if self._early_size > _WAIT_FOR_ID:
             self._start()
 
     def set_key(self, key: str) -> None:
-        if self.wrapper:
+        if self._wrapper is not None:
             self._write_wrapper()
         self.key = key
-        counts = self.counts
-        count = counts[key] = counts.get(key, 0) + 1
+        count = self.counts[key] = self.counts.get(key, 0) + 1
         if count == 2:
-            self.machine.out.append(Note("repeated_key", "the last value of a key wins", key))
+            self._outbox.add(Note("repeated_key", "the last value of a key wins", key))
         elif count == KEY_LOOP:
-            self.machine.events.append(Note("loop", f"a call has one key {KEY_LOOP} times", key))
+            self._outbox.report(Note("loop", f"a call has one key {KEY_LOOP} times", key))
 
     def expects(self, key: str) -> bool:
         keys = self.signature.keys
         return key not in self.counts and (key in keys or not keys)
 
     def _begin(self, key: str, json: str) -> None:
-        self.write(f"{self.separator}{quote(key)}: {json}")
-        self.separator = ", "
+        self.write(f"{self._separator}{quote(key)}: {json}")
+        self._separator = ", "
 
     def _add(self, key: str, json: str) -> None:
-        if key in _WRAPPERS and self._may_wrap(key):
-            self.wrapper = key, json
+        if self._may_wrap(key):
+            self._wrapper = key, json
         else:
             self._begin(key, json)
 
+    def _close_value(self, key: str, text: str) -> None:
+        start = self.value.start
+        self.values.append((key, start, start + len(text)))
+        self._digest = hash((self._digest, key, text))
+        self.key = None
+
     # Raw values
 
-    def open_raw(self, announced: frozenset[str] | None) -> None:
-        if self.index < 0:
-            self._start()
-        if (key := self.key) is None:
-            self.schemas, self.streaming = [], False
+    def open_raw(self, start: int, announced: frozenset[str] | None) -> None:
+        self._start()
+        key = self.key
+        if key is None:
+            self.value = OpenValue(start, False, [])
             return
-        members = self.members
-        self.schemas = schemas = members.candidates(key) if members else self.signature.schemas(key)
+        schemas = self._schemas(key)
         if announced is None:
             only_string = len(schemas) == 1 and schemas[0].types == STRING
-        elif only_string := announced == STRING:
+        else:
+            only_string = announced == STRING
             for schema in schemas:
-                only_string &= schema.types == STRING or schema.admits_any_string
-        self.streaming = only_string and not (key in _WRAPPERS and self._may_wrap(key))
-        if self.streaming:
+                only_string = only_string and (schema.types == STRING or schema.admits_any_string)
+        self.value = OpenValue(start, only_string and not self._may_wrap(key), schemas)
+        if self.value.streaming:
             self._begin(key, '"')
 
-    def close_raw(self, text: str, read: Callable[[str], Reading]) -> None:
-        key, members = self.key, self.members
+    def close_raw(self, text: str, slot: RawValue, closer: Edge) -> bool:
+        if slot.escapes and literal.has_two_readings(text):
+            return False
+        try:
+            self._close_raw(text, slot, closer)
+        except TooDeep:
+            return False
+        return True
+
+    def _close_raw(self, text: str, slot: RawValue, closer: Edge) -> None:
+        key, value = self.key, self.value
         assert key is not None
-        if self.streaming and not members:
+        if value.doubtful:
+            self.with_markup.append((text, closer))
+        if value.streaming and self._members is None:
             self.write('"')
+        elif value.streaming and len(text) > MAX_DEPTH:
+            self._close_typed(key, Reading(text, STRING))
         else:
-            is_long_string = self.streaming and len(text) > MAX_DEPTH
-            self._close_typed(key, Reading(text, STRING) if is_long_string else read(text))
-        self.digest, self.key = hash((self.digest, key, text)), None
+            if not value.streaming and text.rstrip().endswith(slot.closers):
+                text = self._without_doubled_closer(text, slot)
+            self._close_typed(key, _read(text, slot))
+        self._close_value(key, text)
+
+    def _without_doubled_closer(self, text: str, slot: RawValue) -> str:
+        """A closer after a number, say, can only be doubled. After other text it may be data."""
+        bare = text.rstrip()
+        shorter = bare.removesuffix(max(filter(bare.endswith, slot.closers), key=len))
+        if not _read(shorter, slot).type:
+            return text
+        self._repairs.append(DOUBLED_CLOSER)
+        return shorter
+
+    def _schemas(self, key: str) -> list[Schema]:
+        members = self._members
+        return self.signature.schemas(key) if members is None else members.candidates(key)
 
     def _close_typed(self, key: str, reading: Reading) -> None:
-        members = self.members
-        schemas = self.schemas or (
-            members.candidates(key) if members else self.signature.schemas(key)
-        )
-        if members:
-            members.narrow(key, reading)
-            self.undecided.pop(key, None)
-        if self.streaming:
+        schemas = self.value.schemas or self._schemas(key)
+        if self._members is not None:
+            self._members.narrow(key, reading)
+            self._undecided.pop(key, None)
+        if self.value.streaming:
             self.write('"')
         elif len(schemas) > 1:
-            self.undecided[key] = None
+            self._undecided[key] = None
         else:
             self._add_typed(key, reading, schemas[0] if schemas else None)
 
@@ -196,102 +234,104 @@ class OpenCall(Struct, eq=False):
         json = reading.to_json(schema)
         if json is reading.json:
             if reading.foreign:
-                self.machine.repairs.append(FOREIGN_VALUE)
-        elif reading.announced and reading.announced != STRING:
-            self.machine.repairs.append("a string is not marked as one")
+                self._repairs.append(FOREIGN_VALUE)
+        else:
+            if reading.announced and reading.announced != STRING:
+                self._repairs.append("a string is not marked as one")
+            if schema is not None and json[0] == '"' and "string" not in schema.types:
+                self.misfits.append(reading.string)
         self._add(key, json)
 
     # Literals
 
-    def open_literal(self, id_may_follow: bool) -> None:
-        if self.index < 0 and (self.id or not id_may_follow):
+    def open_literal(self, start: int, id_may_follow: bool) -> None:
+        if self.id or not id_may_follow:
             self._start()
         key = self.key
-        self.streaming = key is not None and not (key in _WRAPPERS and self._may_wrap(key))
-        if key is not None and self.streaming:
+        self.value = OpenValue(start, key is not None and not self._may_wrap(key), [])
+        if key is not None and self.value.streaming:
             self._begin(key, "")
 
     def write_literal(self, json: str) -> None:
-        if not self.streaming:
-            self.pieces.append(json)
-        elif json:
+        if self.value.streaming:
             self.write(json)
+        else:
+            self.value.pieces.append(json)
 
-    def close_literal(self, packed: bool) -> bool:
-        key, self.key = self.key, None
-        self.digest = hash(
-            (self.digest, key, "".join(self.machine.raw[self.value_start :]).strip())
-        )
-        if self.streaming:
-            return True
-        json, self.pieces = "".join(self.pieces), []
-        if packed:
-            return self._unpack(json)
+    def close_literal(self, text: str, packed: bool) -> bool:
+        key, json = self.key, "".join(self.value.pieces)
         if key is not None:
-            self._add(key, json)
+            self._close_value(key, text)
+            if not self.value.streaming:
+                self._add(key, json)
             return True
+        if packed:
+            self._digest = hash(text)
+            return self._unpack(json)
         # This is some other member of the call. If it holds arguments, it cannot be skipped.
         return json[0] != "{" and self.header not in self.signature.keys
 
     # Arguments that are packed in a string, or wrapped once more
 
     def _unpack(self, json: str) -> bool:
-        if (arguments := _arguments_in(json)) is None:
-            return False
-        for key, value in arguments:
+        arguments = literal.members_in(json)
+        for key, value in arguments or ():
             self.set_key(key)
             self._add(key, value)
         self.key = None
-        return True
+        return arguments is not None
 
     def _may_wrap(self, key: str) -> bool:
-        if self.separator != "{" or len(self.counts) > 1:
+        if key not in WRAPPERS or self._separator != "{" or len(self.counts) > 1:
             return False
-        return self.name is None or not (key in self.signature.keys or self.signature.open_ended)
+        return not (self.name and (key in self.signature.keys or self.signature.is_open_ended()))
 
     def _write_wrapper(self) -> None:
-        assert self.wrapper
-        (key, json), self.wrapper = self.wrapper, None
+        assert self._wrapper is not None
+        key, json = self._wrapper
+        self._wrapper = None
         self._begin(key, json)
 
     def _unwrap(self, key: str, json: str) -> None:
-        inner = _arguments_in(json) if self._may_wrap(key) and json != "null" else None
-        if inner is None or any(key not in self.signature.keys for key, _ in inner):
+        inner = literal.members_in(json) if self._may_wrap(key) and json != "null" else None
+        if inner is None or any(name not in self.signature.keys for name, _ in inner):
             self._write_wrapper()
             return
-        self.machine.repairs.append("the arguments are wrapped once more")
-        self.wrapper = None
+        self._repairs.append("the arguments are wrapped once more")
+        self._wrapper = None
         self._unpack(json)
+        del self.counts[key]
+        self.values.clear()
 
-    def complete(self) -> bool:
-        """Writes the rest, but for the last brace."""
-        machine = self.machine
-        if self.name not in machine.offer.names:
-            # An unknown name alone, without a proper opener and closer, is no call.
-            doubtful = not self.counts and (machine.unmarked or machine.repairs)
-            if self.name is None or doubtful:
-                return False
-        if self.index < 0:
-            self._start()
-        if self.members and sum(self.counts.values()) > len(self.counts):
-            # A key's new value may select another branch than the one that typed the rest.
-            self.undecided = dict.fromkeys(self.members.given)
-        if self.members and self.undecided:
-            self.members.select()
-            for key in self.undecided:
-                self._add_typed(key, self.members.given[key], self.members.selected(key))
-        if self.wrapper:
-            self._unwrap(*self.wrapper)
-        return True
+    # The end
+
+    def write_rest(self) -> None:
+        """Writes all but the last brace."""
+        self._start()
+        members = self._members
+        if members is not None:
+            if sum(self.counts.values()) > len(self.counts):
+                # A key's new value may select another branch than the one that typed the rest.
+                self._undecided = dict.fromkeys(members.given)
+            members.select()
+            for key in self._undecided:
+                self._add_typed(key, members.given[key], members.selected(key))
+            self._members = None
+        if self._wrapper is not None:
+            self._unwrap(self._wrapper[0], self._wrapper[1])
+
+    def is_ruled_out(self) -> bool:
+        """Whether its tool's schema refuses it, going by keys and by the types of raw values."""
+        signature = self.signature
+        for key in self.counts:
+            if key not in signature.keys and not signature.takes(key):
+                return True
+        return bool(self.misfits) or signature.lacks_required(self.counts)
+
+    def end(self) -> None:
+        self.write("{}" if self._separator == "{" else "}")
+        self._outbox.end_call(self.name, self._digest)
 
 
-def _arguments_in(json: str) -> list[tuple[str, str]] | None:
-    """The members of an object, or of one in a string. Null and "" have none."""
-    if json.startswith('"'):
-        reader = literal.read_whole(encodable(load(json)).strip() or "null", JSON)
-        json = "".join(reader.out) if reader.expect == literal.DONE else ""
-    if json == "null":
-        return []
-    if not json.startswith("{"):
-        return None
-    return [(encodable(key), value) for key, value in members(json)]
+def _read(text: str, slot: RawValue) -> Reading:
+    return elements.read(text, slot.prefix) if slot.prefix else Reading.of(text, slot.raw)

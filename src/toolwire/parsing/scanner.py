@@ -1,99 +1,138 @@
 """Finds the next marker in a text that may end in the middle of one."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable
+from typing import Final
 
-T = TypeVar("T")
-
-_SUFFIX = re.compile(r":\w{0,32}")
-
-
-def compile_on_use(
-    owner: object, attribute: str, source: Callable[[], str], method: str = "search"
-) -> None:
-    """Gives `owner` a pattern's method. Most states are never reached, so it is compiled late."""
-
-    def first_use(*arguments: Any) -> Any:
-        compiled = getattr(re.compile(source() or "(?!)"), method)
-        setattr(owner, attribute, compiled)
-        return compiled(*arguments)
-
-    setattr(owner, attribute, first_use)
+OTHER: Final = "\0"
+"""Stands for a marker where a scanner's `other` pattern has matched."""
+OTHER_LENGTH: Final = 80
+"""The most characters that pattern may look at."""
+_SUFFIX: Final = re.compile(r":\w{0,32}")
+_NEVER: Final = "(?!)"
 
 
-class Scanner(Generic[T]):
+class Pattern:
+    """A regular expression that is compiled on first use, since most states are never reached."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source or _NEVER
+        self._compiled: re.Pattern[str] | None = None
+
+    def compiled(self) -> re.Pattern[str]:
+        pattern = self._compiled
+        if pattern is None:
+            pattern = self._compiled = re.compile(self._source)
+        return pattern
+
+
+class Scanner:
     """The longest marker at the earliest position wins.
 
     `held` are spellings that mean nothing here, but that must not be cut through. Where a marker
-    holds `suffix`, it may have another suffix or none.
+    holds `suffix`, it may have another suffix or none. `other` is a pattern to stop at besides,
+    and `other_partial` matches wherever the text ends in what may become that.
     """
 
-    search: Callable[..., re.Match[str] | None]
-    match: Callable[..., re.Match[str] | None]
-    suspect: Callable[..., re.Match[str] | None]
-    """Finds where a marker might start, going by two characters."""
-    _initial: Callable[..., re.Match[str] | None]
-    _anchor: Callable[..., re.Match[str] | None]
-
-    def __init__(self, markers: Mapping[str, T], held: Iterable[str] = (), suffix: str = ""):
-        self.suffix = suffix
-        self.markers = dict(markers)
-        self.spellings = spellings = [*markers, *held]
+    def __init__(
+        self,
+        markers: Iterable[str],
+        held: Iterable[str] = (),
+        suffix: str = "",
+        other: str = "",
+        other_partial: str = "",
+    ) -> None:
+        self._suffix = suffix
+        self._markers = {text: text for text in markers}
+        """Each marker, by its spelling with and without the suffix."""
         if suffix:
-            self.markers |= {text.replace(suffix, ""): found for text, found in markers.items()}
-            spellings += [text.replace(suffix, "") for text in spellings]
-        self.prefixes = {text[:size] for text in spellings for size in range(1, len(text))}
-        self.longest = max(map(len, spellings), default=0) + (66 if suffix else 0)
-        self._lead = max((len(text) - len(text.lstrip()) for text in markers), default=0)
+            self._markers |= {text.replace(suffix, ""): text for text in self._markers}
+        self.spellings = [*self._markers, *held]
+        self.longest = max(map(len, self.spellings), default=0) + (66 if suffix else 0)
+        self._prefixes = {text[:size] for text in self.spellings for size in range(1, len(text))}
+        self._longest_first = sorted(self._markers, key=len, reverse=True)
+        self._lead = 0 if other else max([len(t) - len(t.lstrip()) for t in self._markers] + [0])
+        self._initials = "".join({text[0] for text in self.spellings})
 
-        def any_of(texts: Iterable[str]) -> str:
-            source = "|".join(map(re.escape, sorted(set(texts), key=len, reverse=True)))
-            return source.replace(re.escape(suffix), r"(?::\w{1,32})?") if suffix else source
+        self._any = Pattern("|".join(filter(None, (self._any_of(self._markers), other))))
+        self._any_unled = Pattern(self._any_of([t.lstrip() or t for t in self._markers]))
+        self._other_partial = Pattern(other_partial) if other_partial else None
 
-        def openings() -> str:
-            ends = {re.escape(text[0]) + r"\Z" for text in spellings}
-            return "|".join(sorted(ends | {re.escape(text[:2]) for text in spellings}))
+    def _any_of(self, texts: Iterable[str]) -> str:
+        source = "|".join(map(re.escape, sorted(set(texts), key=len, reverse=True)))
+        suffix = self._suffix
+        return source.replace(re.escape(suffix), r"(?::\w{1,32})?") if suffix else source
 
-        compile_on_use(self, "search", lambda: any_of(markers))
-        compile_on_use(self, "match", lambda: any_of(markers), "match")
-        compile_on_use(self, "suspect", openings)
-        compile_on_use(self, "_initial", lambda: any_of(text[0] for text in spellings))
-        compile_on_use(self, "_anchor", lambda: any_of(t.lstrip() or t for t in markers))
+    def next(self, text: str, position: int, end: int) -> tuple[int, int, str]:
+        """The span of the next marker, and which one it is.
 
-    def next(self, text: str, position: int, end: int) -> tuple[int, int, T | None]:
-        """The span of the next marker and its meaning.
-
-        With None for a meaning, the span is the end of the text that may yet become a marker.
+        With "" for a marker, the span is the end of the text that may yet become one.
         """
+        first = position
         if self._lead and end - position > 200:
-            # Without their whitespace the markers tend to share a first character, and a search
-            # for one character is ten times as fast.
-            match = self._anchor(text, position, end)
-            match = match and self.search(text, max(position, match.start() - self._lead), end)
-        else:
-            match = self.search(text, position, end)
+            # Without their leading whitespace the markers tend to share a first character, and a
+            # search for one character is ten times as fast.
+            found = self._any_unled.compiled().search(text, position, end)
+            first = end if found is None else max(position, found.start() - self._lead)
+        match = self._any.compiled().search(text, first, end)
         if match is None:
-            return self._undecided(text, position, end), end, None
-        start, stop = match.span()
-        near_the_end = end - start < self.longest
-        if near_the_end and (undecided := self._undecided(text, position, end)) <= start:
-            return undecided, end, None
-        return start, stop, self.markers.get(match[0]) or self.meaning(match[0])
+            return self._undecided(text, position, end, end), end, ""
+        start: int = match.start()
+        stop: int = match.end()
+        if end - start < self.longest or self._other_partial is not None:
+            undecided = self._undecided(text, position, start + 1, end)
+            if undecided <= start:
+                return undecided, end, ""
+        return start, stop, self._marker(text[start:stop])
 
-    def meaning(self, marker: str) -> T:
-        return self.markers.get(marker) or self.markers[_SUFFIX.sub("", marker)]
+    def search(self, text: str, position: int = 0) -> tuple[int, int, str]:
+        """As `next`, in a text that is whole."""
+        match = self._any.compiled().search(text, position)
+        if match is None:
+            return len(text), len(text), ""
+        return match.start(), match.end(), self._marker(match[0])
+
+    def match(self, text: str, position: int, end: int) -> tuple[int, str]:
+        """The end of the marker that starts just here, and which one it is, or else ""."""
+        if self._suffix:
+            match = self._any.compiled().match(text, position, end)
+            return (position, "") if match is None else (match.end(), self._marker(match[0]))
+        for marker in self._longest_first:
+            if text.startswith(marker, position, end):
+                return position + len(marker), marker
+        return position, ""
 
     def may_become(self, text: str) -> bool:
         """Whether more text could make `text` a marker, or a longer one."""
-        return text in self.prefixes or bool(self.suffix and _SUFFIX.sub("", text) in self.prefixes)
+        if text in self._prefixes:
+            return True
+        return bool(self._suffix) and _SUFFIX.sub("", text) in self._prefixes
 
-    def _undecided(self, text: str, position: int, end: int) -> int:
-        if end - position > self.longest:
-            position = end - self.longest
-        while match := self._initial(text, position, end):
-            position = match.start()
-            if self.may_become(text[position:end]):
-                return position
-            position += 1
-        return end
+    def may_start_in(self, text: str) -> bool:
+        for initial in self._initials:  # noqa: SIM110 (a generator would cost more than the rest)
+            if initial in text:
+                return True
+        return False
+
+    def _marker(self, spelling: str) -> str:
+        marker = self._markers.get(spelling)
+        if marker is None and self._suffix:
+            marker = self._markers.get(_SUFFIX.sub("", spelling))
+        return OTHER if marker is None else marker
+
+    def _undecided(self, text: str, position: int, before: int, end: int) -> int:
+        """The first place before `before` from which the text may become a marker, or `end`."""
+        first = end
+        if self._other_partial is not None and end - before < OTHER_LENGTH:
+            start = max(position, end - OTHER_LENGTH)
+            match = self._other_partial.compiled().search(text, start, end)
+            if match is not None:
+                first = match.start()
+        position = max(position, end - self.longest)
+        for initial in self._initials:
+            at = text.find(initial, position, before)
+            while 0 <= at < first:
+                if self.may_become(text[at:end]):
+                    first = at
+                at = text.find(initial, at + 1, before)
+        return first

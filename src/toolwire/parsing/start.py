@@ -1,5 +1,6 @@
 """Whether a reply starts inside reasoning."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolwire.formats import resolve
@@ -46,33 +47,38 @@ def _boundaries(format: Format) -> Boundaries:
 
 
 @per_format
-def _scanner(format: Format) -> Scanner[str]:
+def _meanings(format: Format) -> tuple[Scanner, dict[str, str]]:
     openers, closers, calls = _boundaries(format)
     meanings = dict.fromkeys(calls, "call")
     meanings |= dict.fromkeys(filter(None, (*format.end_of_turn, format.assistant)), "turn")
     meanings |= dict.fromkeys(closers, "closer") | dict.fromkeys(openers, "opener")
-    return Scanner(meanings, (), format.suffix)
+    meanings |= {f"`{marker}`": "quoted" for marker in (*openers, *closers)}
+    return Scanner(meanings, (), format.suffix), meanings
+
+
+def _found(format: Format, text: str, position: int) -> Iterator[str]:
+    scanner, meanings = _meanings(format)
+    while True:
+        _, position, marker = scanner.search(text, position)
+        if not marker:
+            return
+        if meanings[marker] != "quoted":
+            yield meanings[marker]
 
 
 def starts_in_reasoning(format: str | Format, prompt: str) -> bool:
     """Whether the prompt's last turn leaves a reasoning block open."""
-    scanner = _scanner(resolve(format))
+    format = resolve(format)
     # Prompts are long and the answer is at the end, so look at ever longer tails.
     size = 64
     while True:
         start = max(0, len(prompt) - size)
-        meaning, position = None, start
-        while match := scanner.search(prompt, position):
-            position = match.end()
-            if (found := scanner.meaning(match[0])) != "call":
-                meaning = found
-        if meaning or not start:
-            return meaning == "opener"
+        meanings = [meaning for meaning in _found(format, prompt, start) if meaning != "call"]
+        if meanings or not start:
+            return meanings[-1:] == ["opener"]
         size *= 8
 
 
 def first_boundary(format: Format, text: str) -> str | None:
     """Which comes first in a reply: a reasoning "opener" or "closer", a "call" or a "turn" end."""
-    scanner = _scanner(format)
-    match = scanner.search(text)
-    return match and scanner.meaning(match[0])
+    return next(_found(format, text, 0), None)

@@ -1,4 +1,4 @@
-"""A whole reply: one `feed` and a `finish`, from a start that the text itself can show."""
+"""A whole reply, from a start that the text itself can show."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,10 +7,12 @@ from toolwire.events import Finish
 from toolwire.formats import resolve
 from toolwire.message import Message
 from toolwire.parsing.automaton import automaton
-from toolwire.parsing.parser import Parser
-from toolwire.parsing.start import first_boundary
+from toolwire.parsing.machine import Rules
+from toolwire.parsing.offer import Offer
+from toolwire.parsing.padding import Padding
+from toolwire.parsing.parser import check_finish, new_turn
+from toolwire.parsing.start import first_boundary, starts_in_reasoning
 from toolwire.syntax import Format
-from toolwire.tools import Tools
 
 
 def parse(
@@ -21,33 +23,56 @@ def parse(
     prompt: str | None = None,
     reasoning_open: bool | None = None,
     finish: Finish = "stop",
+    spans: bool = False,
+    rescue: bool = True,
 ) -> Message:
     """Reads a whole reply. Without `prompt` or `reasoning_open`, the text shows how it starts."""
     if not isinstance(text, str):
         raise TypeError(f"the text must be a str, not {type(text).__name__}")
-    if prompt is None and reasoning_open is None:
-        tools = None if tools is None else Tools.of(tools)
-        reasoning_open = opens_in_reasoning(text, resolve(format), tools, finish)
-    parser = Parser(format, tools, prompt=prompt, reasoning_open=reasoning_open)
-    return Message.from_events([*parser.feed(text), *parser.finish(finish)])
+    check_finish(finish)
+    format, rules = resolve(format), Rules(Offer(tools), True, rescue)
+    if reasoning_open is None and prompt is not None:
+        reasoning_open = starts_in_reasoning(format, prompt)
+    elif reasoning_open is None:
+        reasoning_open = _opens_in_reasoning(text, format, rules, finish)
+    return _read(text, format, rules, reasoning_open, finish, spans)
 
 
-def opens_in_reasoning(text: str, format: Format, tools: Tools | None, finish: Finish) -> bool:
+def _read(
+    text: str, format: Format, rules: Rules, reasoning_open: bool, finish: Finish, spans: bool
+) -> Message:
+    turn = new_turn(format, rules, reasoning_open, spans)
+    padding = Padding(turn.machine.automaton.end_tokens)
+    unpadded = padding.strip(text) + padding.finish(finish == "stop")
+    message = Message.from_events(turn.finish(unpadded, finish))
+    if spans:
+        turn.machine.pending.account("marker", len(text))
+        message.spans = turn.machine.pending.spans or []
+    return message
+
+
+def _opens_in_reasoning(text: str, format: Format, rules: Rules, finish: Finish) -> bool:
     """Whether a whole reply reads as if its prompt had opened the reasoning block."""
     if format.reasoning is None or format.opener:
         return False
     first, states = first_boundary(format, text), automaton(format)
     if first is None:
         return finish == "length" and format.reasoning_open
-    if first in ("opener", "turn") or not (closer := states.reasoning_closers.search(text)):
+    closer = _first_closer(text, format)
+    if first in ("opener", "turn") or closer < 0:
         return False
-    before = text[: closer.start()].lstrip()
-    if states.content.scanner.search(before) or states.start.scanner.match(before):
-        # Inside a call, the closer is part of an argument, unless it leaves that call unreadable.
-        parser = Parser(format, tools, reasoning_open=False)
-        parser.striding = False
-        parser.run(before)
-        if parser.call:
-            content = parse(text, format, tools, reasoning_open=False, finish=finish).content
-            return bool(states.reasoning_closers.search(content))
+    before = text[:closer].lstrip()
+    if states.content.scanner.search(before)[2] or states.start.scanner.search(before)[2]:
+        # Inside a call, the closer is part of an argument.
+        spans = _read(text, format, rules, False, finish, True).spans
+        return not any(s.start <= closer < s.end and s.kind in ("call", "dropped") for s in spans)
     return True
+
+
+def _first_closer(text: str, format: Format) -> int:
+    """Where the first closer of reasoning is that backticks do not enclose, or -1."""
+    stop = 0
+    while True:
+        start, stop, closer = automaton(format).reasoning_closers.search(text, stop)
+        if not closer.startswith("`"):
+            return start if closer else -1

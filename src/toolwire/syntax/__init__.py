@@ -11,6 +11,7 @@ from toolwire.syntax.literal_shapes import (
     envelope,
     json_body,
     json_object,
+    last_json_body,
     python_call,
     quoted,
 )
@@ -105,6 +106,7 @@ __all__ = [
     "invoke_section",
     "json_body",
     "json_object",
+    "last_json_body",
     "lost",
     "missing",
     "misspelt",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from toolwire.syntax.dialects import Dialect
 from toolwire.syntax.ids import Ids
-from toolwire.syntax.nodes import Block, Marker, Node, Repaired, Word
+from toolwire.syntax.nodes import Block, Elements, Marker, Node, Repaired, Word
 
 T = TypeVar("T")
 
@@ -73,11 +73,15 @@ class Format(Struct, frozen=True, eq=False, dict=True):
         return respell(self) if self.suffix else self
 
     @cached_property
+    def parts(self) -> tuple[str | Marker | Dialect | Elements, ...]:
+        """Each part of the description that spells something."""
+        blocks = (self.reasoning, self.content, self.aside)
+        return tuple(_parts((*blocks, self.calls, self.ending, self.opener, self.closer), {}))
+
+    @cached_property
     def markers(self) -> tuple[str, ...]:
         """Every marker that is read. The tokens inside them must survive decoding."""
-        blocks = (self.reasoning, self.content, self.aside)
-        parts = (*blocks, self.calls, self.ending, self.opener, self.closer)
-        return tuple(filter(None, dict.fromkeys(_spellings(parts))))
+        return tuple(filter(None, dict.fromkeys(_spelling(part).strip() for part in self.parts)))
 
     def __str__(self) -> str:
         return self.name
@@ -98,20 +102,21 @@ def per_format(derive: Callable[[Format], T]) -> Callable[[Format], T]:
     return cached
 
 
-def _spellings(part: object) -> Iterator[str]:
+def _parts(node: object, found: dict[Any, None]) -> dict[Any, None]:
+    if isinstance(node, str | Marker | Dialect | Elements):
+        found[node] = None
+    elif isinstance(node, Repaired):
+        _parts(node.body, found)
+    elif isinstance(node, tuple | Struct) and not isinstance(node, Word):
+        for part in node if isinstance(node, tuple) else structs.astuple(node):
+            _parts(part, found)
+    return found
+
+
+def _spelling(part: str | Marker | Dialect | Elements) -> str:
     match part:
-        case str():
-            yield part.strip()
-        case Marker(text):
-            yield text.strip()
-        case tuple():
-            for item in part:
-                yield from _spellings(item)
-        case Repaired(body):
-            yield from _spellings(body)
-        case Dialect() if part.delimited:
-            yield part.quote
-        case Word() | Dialect():
-            pass
-        case Struct():
-            yield from _spellings(structs.astuple(part))
+        case Marker(text) | Elements(text):
+            return text
+        case Dialect():
+            return part.quote if part.delimited else ""
+    return part

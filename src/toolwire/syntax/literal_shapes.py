@@ -20,7 +20,7 @@ from toolwire.syntax.nodes import (
     Word,
     either,
 )
-from toolwire.syntax.tolerance import also, doubled, lost, missing, tolerated
+from toolwire.syntax.tolerance import also, missing, tolerated
 
 _LAST_COMMA = "a comma is followed by nothing"
 _PYTHON = "Python literals stand for JSON"
@@ -45,6 +45,14 @@ def json_body(dialect: Dialect = JSON) -> Node:
     """The arguments object, which a model may have put in a string."""
     packed = Repaired((Ahead('"'), Packed()), "the arguments are a JSON string")
     return either(json_object(dialect), packed, Accepted((Ahead("null"), Packed())))
+
+
+def last_json_body() -> Node:
+    """`json_body`, where no marker ends the call. A comma or a key after it leads nowhere.
+
+    Either shows that the object closed too early, and that arguments would be lost.
+    """
+    return json_body(), also((), (either(",", '"'), either()))
 
 
 def before_json(marker: str) -> Node:
@@ -84,15 +92,12 @@ def envelope(
 
 def enclosed(opener: Node, body: Node, closer: Node) -> Node:
     """One call between two markers, whose body shows its own end."""
-    # A comma shows that the body closed too early, so it leads nowhere.
-    surplus = either((), Repaired("}", "a closing brace is doubled"), Accepted((",", either())))
-    return Call((opener, doubled(opener), body, surplus, lost(closer))), doubled(closer)
+    return Call((opener, body, closer))
 
 
 def array(call: Node, opener: str = "[", between: str = ", ", closer: str = "]") -> Node:
     after_comma = either(*("," + space + closer.strip() for space in ("", " ", "\n")))
-    end = either(closer, Repaired(after_comma, _LAST_COMMA))
-    return opener, Repeat(Call(call), lost(between)), end
+    return opener, Repeat(Call(call), between), either(closer, Repaired(after_comma, _LAST_COMMA))
 
 
 def python_call(value: Node = Literal(PYTHON)) -> Node:
@@ -105,19 +110,12 @@ def delimited_call(opener: str, delimiter: str, closer: str) -> Node:
     """`call:name{key:value,…}`, with strings raw between two `delimiter` tokens."""
     dialect = Dialect(quote=delimiter, comma=",", colon=":", sorted=True)
     key = also(Word("key", "bare"), (delimiter, Word("key"), delimiter), quoted("key"))
-    sign = either(":", Repaired("=", "= stands for :"))
     bare = Raw(SCALAR, dialect, python_words=True)
-
-    def between(left: str, right: str) -> Node:
-        value = either(
-            (delimiter, Raw(STRING), either(delimiter, missing(delimiter, Ahead(right + closer)))),
-            (either(*map(Ahead, "[{")), Literal(dialect, CONTAINER)),
-            Repaired((either(*map(Ahead, "\"'")), Literal(dialect)), "a string has plain quotes"),
-            (tolerated(" "), bare, either((), missing(delimiter, delimiter))),
-        )
-        argument = _or_nothing_before(right, (key, sign, value))
-        return left, Arguments(argument, ",", sorted=True), right
-
-    body = either(between("{", "}"), Repaired(between("(", ")"), "( stands for {"))
-    call = Call((opener, doubled(opener), "call:", Word("name"), body, lost(closer)))
-    return call, doubled(closer)
+    value = either(
+        (delimiter, Raw(STRING), delimiter),
+        (either(*map(Ahead, "[{")), Literal(dialect, CONTAINER)),
+        Repaired((either(*map(Ahead, "\"'")), Literal(dialect)), "a string has plain quotes"),
+        (tolerated(" "), bare, either((), missing(delimiter, delimiter))),
+    )
+    arguments = Arguments(_or_nothing_before("}", (key, ":", value)), ",", sorted=True)
+    return Call((opener, "call:", Word("name"), "{", arguments, "}", closer))

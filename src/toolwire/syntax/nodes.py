@@ -138,6 +138,8 @@ class Raw(_Node, frozen=True):
     """Some of the family's templates write `True`, `False` and `None` here."""
     entities: bool = False
     """XML entities are decoded, and no string with `<`, `&` or a newline is written here."""
+    escapes: bool = False
+    """Python's backslash escapes are decoded. Such a value is only read: write a `Literal`."""
 
 
 class Literal(_Node, frozen=True):
@@ -171,6 +173,8 @@ class Block(_Node, frozen=True):
     """It is written even when it is empty."""
     before_calls: str = ""
     """The way to write `opener` when calls follow, if that is not its first."""
+    inline: Node = ()
+    """Markup in the middle of the text, which is read and left out."""
 
 
 Value: TypeAlias = Raw | Literal | Elements | Packed

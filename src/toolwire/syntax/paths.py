@@ -39,6 +39,7 @@ class _Effect(Enum):
     END_CALL = auto()
     LEADING = auto()
     ACCEPTED = auto()
+    INLINE = auto()
 
 
 class Place:
@@ -69,6 +70,8 @@ class Step(Struct, frozen=True):
     begins_call: bool = False
     accepted: bool = False
     """No template writes it."""
+    inline: bool = False
+    """It is to markup in the middle of the answer, which is left out."""
     leading: bool = False
     """It enters a block that does not count in the middle of prose."""
     unmarked: Unmarked | None = None
@@ -162,6 +165,8 @@ class Paths:
                 step = structs.replace(step, ends_call=True, last_repairs=step.repairs, repairs=())
             case _Effect.LEADING:
                 step = structs.replace(step, leading=True)
+            case _Effect.INLINE:
+                step = structs.replace(step, inline=True, accepted=True)
             case _Effect.ACCEPTED:
                 step = structs.replace(step, accepted=True)
             case Repaired(body, why):
@@ -174,6 +179,8 @@ class Paths:
 
     def _block(self, kind: Prose, block: Block, then: Place) -> Place:
         text = self.prose[kind] = self._place(kind, self._link(block.closer, then))
+        if block.inline:
+            text.after.append(Place(self._link(block.inline, text), effect=_Effect.INLINE))
         return Place(self._link(block.opener, text), effect=_Effect.LEADING)
 
     def _place(self, item: Marker | Ahead | Slot, then: Place) -> Place:

@@ -73,6 +73,7 @@ class Reply:
             terms.tools,
             reasoning_open=terms.opens_in_reasoning(format),
             read_calls=bool(terms.tools),
+            rescue=terms.rescues,
         )
         self._relay = Relay(
             hold=hold,

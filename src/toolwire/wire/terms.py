@@ -91,6 +91,11 @@ class Terms(Struct, frozen=True):
         return self.mode == "required"
 
     @property
+    def rescues(self) -> bool:
+        """Whether text may be taken for a damaged call, or for one in another dialect."""
+        return self.mode == "required" or (self.mode == "auto" and not self.json_answer)
+
+    @property
     def tool_choice(self) -> str | dict[str, Any]:
         """The choice as JSON. With `parallel`, `Terms.of` and `constrain` read it back the same."""
         if self.only is None:

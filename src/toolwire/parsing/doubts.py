@@ -1,0 +1,48 @@
+"""Where values end whose closers are in doubt."""
+
+from typing import Final
+
+MAX_DOUBTFUL_CLOSERS: Final = 2048
+"""Closers that may follow one which is in doubt."""
+MAX_READINGS: Final = 64
+"""Readings that are tried in one reply."""
+
+
+class ValueEnd:
+    def __init__(self, start: int, closer: int, doubtful: bool) -> None:
+        self.start = start
+        self.closer = closer
+        self.doubtful = doubtful
+
+
+class Doubts:
+    """A raw value that has held a call's tag may hold its closer too. This says which one ends it.
+
+    A reply's own machine waits to be told. A trial takes the earliest closer that is not ruled
+    out, and keeps a record by which `readings` judges it. All numbers are offsets.
+    """
+
+    def __init__(self, earliest: dict[int, int], ruled_out: set[int] | None = None) -> None:
+        self.earliest = earliest
+        """For the start of a value, the first closer that may end it."""
+        self._ruled_out = ruled_out
+        self.is_trial = ruled_out is not None
+        self.ends: list[ValueEnd] = []
+        self.failures: list[tuple[int, int]] = []
+        """Markup that could not be read."""
+
+    def blame_earlier_value(self, call_start: int) -> None:
+        """A call's last doubtful value is garbled. Its closer may yet end an earlier one."""
+        doubtful = [
+            at for at, end in enumerate(self.ends) if end.doubtful and end.start > call_start
+        ]
+        if len(doubtful) > 1:
+            del self.ends[doubtful[-1] :]
+
+    def is_open(self, start: int) -> bool:
+        return not self.is_trial and start not in self.earliest
+
+    def may_end(self, start: int, closer: int) -> bool:
+        if self._ruled_out is not None and closer in self._ruled_out:
+            return False
+        return closer >= self.earliest.get(start, 0)

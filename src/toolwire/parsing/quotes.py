@@ -1,0 +1,112 @@
+"""Markdown's code spans and fences."""
+
+import re
+from typing import Final
+
+LONGEST_SPAN: Final = 16
+"""Backticks that open a code span. A longer run in mid-line is decoration."""
+_RUN: Final = re.compile(r"`+|~+")
+
+
+class Quotes:
+    """Follows an answer's prose, in pieces of any size, and knows which quote is open at its end.
+
+    It goes by CommonMark, except that a span ends with its line, and that a fence may be indented
+    at will or open in mid-line, as models write them.
+    """
+
+    def __init__(self) -> None:
+        self.span = 0
+        """The number of backticks that opened the span, if one is open."""
+        self.closed = 0
+        """How many quotes have closed."""
+        self._fence = ""
+        self._on_first_line = False
+        self._in_mid_line = False
+        """The fence opened in mid-line, so it may close there too."""
+        self._blank = True
+        """The line so far is whitespace."""
+        # The run of backticks or tildes that the text ends with, which may yet grow.
+        self._mark = ""
+        self._length = 0
+        self._starts_line = False
+
+    def read(self, text: str) -> None:
+        position = 0
+        if "`" in text or "~" in text:
+            for match in _RUN.finditer(text):
+                start, stop = match.span()
+                if start > position:
+                    self._read_between(text[position:start])
+                if text[start] != self._mark:
+                    self._end_run(text[start])
+                    self._mark, self._starts_line, self._blank = text[start], self._blank, False
+                self._length += stop - start
+                position = stop
+        if position < len(text):
+            self._read_between(text[position:])
+
+    def is_open(self) -> bool:
+        """Whether markup that comes next is quoted."""
+        if self._mark:
+            self._end_run("<")
+        return bool(self.span or self._fence)
+
+    def is_idle(self) -> bool:
+        """Whether text without backticks or tildes, and not ending in space, changes nothing."""
+        return not (self._blank or self._mark or self.span or self._on_first_line)
+
+    def pass_markup(self) -> None:
+        """Markup ends a line for a fence's purposes: one can open or close right after it."""
+        self._blank = True
+
+    def drop_span(self) -> None:
+        self.span = 0
+
+    def _read_between(self, text: str) -> None:
+        if self._mark:
+            self._end_run(text[0])
+        newline = text.rfind("\n")
+        if newline >= 0:
+            self.span, self._on_first_line, self._blank = 0, False, True
+        if self._blank and text[newline + 1 :].strip():
+            self._blank = False
+
+    def _end_run(self, following: str) -> None:
+        mark, length, fence = self._mark, self._length, self._fence
+        self._mark, self._length = "", 0
+        if fence:
+            placed = self._starts_line and not following.isalnum()
+            placed = placed or self._on_first_line or (self._in_mid_line and following in "\r\n")
+            if placed and mark == fence[0] and length >= len(fence):
+                self._fence, self._on_first_line = "", False
+                self.closed += 1
+        elif self.span:
+            if mark == "`" and length == self.span:
+                self.span = 0
+                self.closed += 1
+        elif length >= 3 and (
+            self._starts_line or (mark == "`" and (following.isalpha() or following in "\r\n"))
+        ):
+            self._fence, self._on_first_line = mark * length, True
+            self._in_mid_line = not self._starts_line
+        elif mark == "`" and length <= LONGEST_SPAN:
+            self.span = length
+
+
+def unquoted(text: str, positions: list[int]) -> list[int]:
+    """Those of some ascending positions that stand in no quote which the text closes."""
+    quotes, found, read = Quotes(), [], 0
+    waiting: list[int] = []
+    for position in [*positions, len(text)]:
+        # A span may end with the line, and another quote open and close after that.
+        for stop in (text.find("\n", read, position) + 1 or position, position):
+            closed = quotes.closed
+            quotes.read(text[read:stop])
+            read = stop
+            if not quotes.is_open() or quotes.closed > closed:
+                found += waiting if quotes.closed == closed else []
+                waiting = []
+        if position < len(text):
+            (waiting if quotes.is_open() else found).append(position)
+    return found + waiting

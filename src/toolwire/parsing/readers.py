@@ -1,0 +1,209 @@
+"""How each kind of state reads text.
+
+A reader looks at the window from its position up to `end`. It consumes what it can decide, perhaps
+moves the machine on, and returns False if it needs more text. It never decides on text that more
+text could change, which is why chunking cannot matter.
+"""
+
+import re
+from typing import Final
+
+from toolwire.codecs import literal
+from toolwire.codecs.jsontext import escape, value_end
+from toolwire.codecs.typed import unescape
+from toolwire.parsing.call import FOREIGN_VALUE, OpenCall
+from toolwire.parsing.guesses import ATTEMPT, CLOSER
+from toolwire.parsing.machine import IN_PROSE, Machine
+from toolwire.parsing.scanner import OTHER
+from toolwire.parsing.states import Gap, LiteralValue, RawValue, Text, WordSlot
+from toolwire.parsing.tags import is_closer
+
+_NOT_SPACE: Final = re.compile(r"[^ \t\r\n]")
+_BEFORE_A_MENTION: Final = re.compile(r"""(?:[ `]|[ =(\[]["'])\Z""")
+_HEADER: Final = 64
+"""Characters of free text in a message's header."""
+
+
+def skip_space(text: str, position: int, end: int) -> int:
+    if position < end and text[position] not in " \t\r\n":
+        return position
+    match = _NOT_SPACE.search(text, position, end)
+    return end if match is None else match.start()
+
+
+def read_gap(machine: Machine, gap: Gap, end: int) -> bool:
+    pending, scanner = machine.pending, gap.scanner
+    text = pending.text
+    start = pending.position = skip_space(text, pending.position, end)
+    if start == end or (end - start <= scanner.longest and scanner.may_become(text[start:end])):
+        return False
+    stop, marker = scanner.match(text, start, end)
+    if marker:
+        edge = gap.edges[marker]
+        machine.take(edge, stop if edge.consumes else start)
+        return True
+    default = gap.default
+    if default is not None and gap.otherwise is not None:
+        limit = min(end, start + _HEADER + default.target.scanner.longest)
+        header_end, _, marker = default.target.scanner.next(text, start, limit)
+        is_header = header_end - start <= _HEADER and "\n" not in text[start:header_end]
+        if is_header and not marker and not machine.is_whole:
+            return False
+        default = default if is_header and marker else gap.otherwise
+    if default is not None and (machine.guesses.closer is None or _is_key(default.target)):
+        machine.fall_into(default)
+    else:
+        pending.seek(machine.entered)
+        machine.fail()
+    return True
+
+
+def _is_key(state: object) -> bool:
+    return isinstance(state, WordSlot) and state.role == "key"
+
+
+def read_text(machine: Machine, state: Text, end: int) -> bool:
+    pending, prose = machine.pending, machine.prose
+    text, position = pending.text, pending.position
+    barred = machine.guesses.bar(ATTEMPT) - pending.base
+    if barred > position:
+        prose.say(min(barred, end))
+        return True
+    if state.is_answer and not prose.spoken:
+        # A call without its opener may start in any way, but only where the answer does.
+        first = skip_space(text, position, end)
+        may_open = first < end and machine.rules.offer.may_open_call(text[first])
+        if may_open and not _starts_marker(state, text, position, first, end):
+            if first > position:
+                prose.say(first)
+            if _suspect_call(machine):
+                return True
+            position = first
+    start, stop, marker = state.scanner.next(text, position, end)
+    if start > position:
+        prose.say(start)
+    if not marker:
+        return False
+    edge = state.edges.get(marker)
+    if edge is not None:
+        machine.leave_prose(edge, stop if edge.consumes else start)
+    elif marker != OTHER:
+        prose.say(stop)
+    elif not ((text[start] == "<" or _starts_line(machine)) and _suspect_call(machine)):
+        if text[start] == "<" and not is_closer(text[start:stop]):
+            prose.has_opened = True
+        prose.say(start + 1)
+    return True
+
+
+def _starts_marker(state: Text, text: str, position: int, first: int, end: int) -> bool:
+    """Whether a marker starts, or may yet start, no later than the position `first`."""
+    start, _, marker = state.scanner.next(text, position, min(end, first + 256))
+    return start <= first and marker != OTHER
+
+
+def _starts_line(machine: Machine) -> bool:
+    pending = machine.pending
+    offset = pending.offset()
+    return offset > pending.start and pending.slice(offset - 1, offset) == "\n"
+
+
+def _suspect_call(machine: Machine) -> bool:
+    prose = machine.prose
+    if prose.in_broken_call or (prose.is_marked and not prose.follows_call):
+        return False
+    return not prose.quotes.is_open() and machine.try_rescue(IN_PROSE)
+
+
+def read_raw(machine: Machine, slot: RawValue, end: int) -> bool:
+    pending, call = machine.pending, machine.call
+    assert call is not None
+    text, position = pending.text, pending.position
+    barred = min(machine.guesses.bar(CLOSER) - pending.base, end)
+    start, stop, marker = slot.scanner.next(text, max(position, barred), end)
+    edge = slot.edges.get(marker)
+    if marker == OTHER:  # An escape, which may hold the closer.
+        _pass_data(machine, call, slot, stop)
+        return True
+    if marker and slot.prefix and (edge is None or call.value.depth):
+        if call.value.streaming:  # Elements in a string need not be in pairs.
+            call.value.doubtful = True
+        else:
+            call.value.depth += 1 if edge is None else -1
+        _pass_data(machine, call, slot, stop)
+        return True
+    if start > position:
+        _pass_data(machine, call, slot, start)
+    if edge is None:
+        return False
+    if edge.consumes:
+        machine.guess_closer(edge, stop)
+    elif text[start] > " " and _is_in_mid_sentence(machine, call):
+        _pass_data(machine, call, slot, start + 1)
+    else:
+        machine.guess_closer(edge, start)
+    return True
+
+
+def _is_in_mid_sentence(machine: Machine, call: OpenCall) -> bool:
+    """A tag there is being talked about, and does not show that a closer is missing."""
+    offset = machine.pending.offset()
+    before = machine.pending.slice(max(offset - 2, call.value.start), offset)
+    return _BEFORE_A_MENTION.search(before) is not None
+
+
+def _pass_data(machine: Machine, call: OpenCall, slot: RawValue, stop: int) -> None:
+    pending = machine.pending
+    if call.value.streaming:
+        data = pending.text[pending.position : stop]
+        if slot.escapes:
+            call.write(literal.python_string(data))
+        else:
+            call.write(escape(unescape(data) if slot.entities else data))
+    pending.position = stop
+
+
+def read_literal(machine: Machine, slot: LiteralValue, end: int) -> bool:
+    pending, call = machine.pending, machine.call
+    assert call is not None
+    text, position, value = pending.text, pending.position, call.value
+    reader = value.reader
+    if reader is None:
+        start = pending.position = skip_space(text, position, end)
+        if start == end:
+            return False
+        value.start = pending.offset()
+        # A shortcut, since valid JSON passes through the reader unchanged.
+        if slot.is_json and end - start > 32 and machine.may_scan:
+            stop = value_end(text, start)
+            if stop is not None and stop < end and text[stop] in ",}) \n":
+                pending.position = stop
+                call.write_literal(text[start:stop])
+                _close_literal(machine, call, slot, None)
+                return True
+            machine.may_scan = False
+        reader = value.reader = literal.LiteralReader(slot.dialect)
+
+    pending.position = reader.read(text, pending.position, end)
+    if json := reader.take():
+        call.write_literal(json)
+    if reader.expect < literal.DONE:
+        return False
+    if reader.expect > literal.DONE:
+        machine.fail()
+    else:
+        _close_literal(machine, call, slot, reader)
+    return True
+
+
+def _close_literal(
+    machine: Machine, call: OpenCall, slot: LiteralValue, reader: literal.LiteralReader | None
+) -> None:
+    text = machine.pending.slice(call.value.start, machine.pending.offset())
+    if reader is not None and reader.repaired:
+        machine.repairs.append(FOREIGN_VALUE)
+    is_ambiguous = reader is not None and reader.is_ambiguous(text)
+    if not is_ambiguous and call.close_literal(text, slot.packed):
+        machine.enter(slot.then)
+    else:
+        machine.fail()

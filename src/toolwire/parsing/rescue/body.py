@@ -1,0 +1,373 @@
+"""The arguments of a damaged call, and its end.
+
+Markup may be missing, doubled or wrong, but each word must be accounted for. So no argument is
+ever skipped, and prose is never taken for a call.
+"""
+
+import re
+from typing import Final
+
+from toolwire.codecs.jsontext import load
+from toolwire.codecs.literal import members_in
+from toolwire.parsing.offer import Offer
+from toolwire.parsing.rescue import values
+from toolwire.parsing.rescue.head import (
+    FILLERS,
+    ID_LABELS,
+    OTHER_LABELS,
+    WRAPPERS,
+    Head,
+    is_header_word,
+    names_a_tool,
+    value_after_label,
+)
+from toolwire.parsing.rescue.lexer import END, FENCE, TAG, WORD, Lexer, NoReading, Token
+from toolwire.parsing.rescue.values import Value
+from toolwire.parsing.rescue.vocabulary import ARGUMENT, CALL, NOTHING
+
+MAX_MARKUP: Final = 64
+"""Tags, words and signs between two arguments."""
+_FEW_WORDS: Final = re.compile(r"[\w\s.!]{0,80}")
+
+
+class Body:
+    """Each `_read` method takes one token, and returns False if the call ended before it."""
+
+    def __init__(self, lexer: Lexer, offer: Offer, head: Head, stopped: bool) -> None:
+        self._lexer = lexer
+        self._offer = offer
+        self._stopped = stopped
+        self._signature = offer.signature(head.name)
+        self._dialect = {*head.openers, *lexer.vocabulary.levels}
+        self.head = head
+        self.arguments: dict[str, Value] = {}
+        self.depth = head.depth
+        """Braces and parentheses that are open."""
+        self.stop = head.stop
+        """The end of what surely belongs to the call."""
+        self.is_closed = False
+        """A closer, or the next call's opener, has come since the last argument."""
+        self.closers: list[str] = []
+        """The names of the tags that close it."""
+        self.quotes_arguments = False
+        """They stand in a fence of their own."""
+        self.closed_early = False
+        """An argument has come after the brace that seemed to end them."""
+        self.has_spare_closer = False
+        """It has a value's closer where no value ends."""
+        self.has_wrapper = False
+        self.has_parentheses = False
+
+        self._position = head.stop
+        self._previous: Token | None = None
+        self._arguments_depth = 0
+        """The depth at which keys stand, once a brace has opened for them."""
+        self._is_braced = head.depth > 0
+        self._awaits_value = False
+        """An argument's opener has come, and nothing of the argument."""
+        self._has_remark = False
+        self._value_end = -1
+        self._lacks_closer = False
+        """The last raw value has no closer, so its end must be beyond doubt."""
+
+    def read(self) -> None:
+        if self.head.arguments is not None:
+            self._unpack(self.head.arguments)
+        self._read_tokens()
+
+    def _read_tokens(self) -> None:
+        markup = 0
+        while markup < MAX_MARKUP:
+            token, known = self._lexer.token(self._position), len(self.arguments)
+            self._position = token.stop
+            if not self._read(token):
+                self._check_end(token)
+                return
+            markup = 0 if len(self.arguments) > known else markup + 1
+            self._previous = token
+        if not self.is_closed:
+            raise NoReading
+
+    def _read(self, token: Token) -> bool:
+        if token.kind == TAG:
+            return self._read_closer(token) if token.tag.closes else self._read_opener(token)
+        if token.kind == WORD:
+            return self._read_word(token)
+        if token.kind == FENCE:
+            return self._read_fence(token)
+        return token.kind != END and self._read_sign(token)
+
+    def is_marked(self) -> bool:
+        """Whether it has a tag that some format opens or closes calls with."""
+        own = self._lexer.vocabulary.levels
+        return self.head.is_marked or any(n in own or n.endswith("call") for n in self.closers)
+
+    def _is_complete(self) -> bool:
+        return self.is_closed or (self._is_braced and self.depth <= 0)
+
+    def _keep(self) -> bool:
+        self.stop = self._position
+        return True
+
+    # Tags
+
+    def _read_closer(self, token: Token) -> bool:
+        tag = token.tag
+        if tag.level == NOTHING and tag.name not in self.head.openers:
+            return False
+        if tag.level == ARGUMENT:
+            if self._lacks_closer:  # It was data, then, that the value seemed to end at.
+                raise NoReading
+            is_due = token.start == self._value_end or tag.name.endswith("s")
+            self.has_spare_closer = self.has_spare_closer or not is_due
+        elif not tag.name.endswith("name"):
+            self.is_closed = True
+            self.closers.append(tag.name)
+        return self._keep()
+
+    def _read_opener(self, token: Token) -> bool:
+        tag = token.tag
+        if tag.level == ARGUMENT and tag.subject is not None and not tag.name.startswith("json"):
+            self._dialect.add(tag.name)
+            return self._add(tag.subject, values.raw(self._lexer, token, self._dialect))
+        if tag.inside in self._signature.keys and tag.name not in self._dialect:
+            return self._add(tag.inside, values.element(self._lexer, token))
+        if tag.level == CALL and (other := self._head_at(token)):
+            return self._read_name_again(other, token)
+        if tag.level == NOTHING or (
+            tag.level != ARGUMENT and self.arguments and self._is_complete()
+        ):
+            return False
+        if tag.level == CALL and tag.subject is not None:
+            raise NoReading
+        self._dialect.add(tag.name)
+        self._awaits_value = self._awaits_value or "key" in tag.name or "value" in tag.name
+        self.has_wrapper = self.has_wrapper or tag.inside in WRAPPERS
+        return True
+
+    def _head_at(self, token: Token) -> Head | None:
+        head = names_a_tool(self._lexer, self._offer, token.start)
+        if head is None:
+            return None
+        following = self._lexer.token(head.stop).tag
+        return None if following.closes and following.name.endswith("key") else head
+
+    def _read_name_again(self, other: Head, token: Token) -> bool:
+        """It starts the next call, unless this call has only its name so far and repeats it."""
+        is_begun = self.arguments or self.has_wrapper or self._is_complete()
+        if is_begun or other.name != self.head.name or token.tag.name in self.head.openers:
+            self.is_closed = True
+            return False
+        self.head.openers += other.openers
+        self.head.is_labelled = other.is_labelled
+        self._dialect.update(other.openers)
+        self.depth += other.depth
+        self._is_braced = self.depth > 0
+        self._position = self.head.stop = other.stop
+        return self._keep()
+
+    # Words
+
+    def _read_word(self, token: Token) -> bool:
+        lexer, word, stop = self._lexer, token.text, token.stop
+        for odd in self._signature.odd_keys:
+            if lexer.has(odd, token.start) and len(odd) >= len(word):
+                word, stop = odd, token.start + len(odd)
+                break
+        following = lexer.token(stop)
+        if following.tag.level == ARGUMENT and following.tag.subject is None:
+            is_pair = "key" in following.tag.name or "value" in following.tag.name
+            if is_pair or word in self._signature.keys:
+                return self._read_pair(word, following)
+        if word in self._signature.keys and not self._is_braced and (rest := lexer.tag_end(stop)):
+            return self._add(word, values.raw(lexer, rest, self._dialect))
+        previous = self._previous
+        if previous is not None and is_header_word(previous) and word != "final":
+            self.head.id = word if previous.tag.name.endswith("id") else self.head.id
+            return True
+        # After the last brace, a comma and a key show that the brace came too early.
+        follows_comma = "," in lexer.text[self.stop : token.start] and not self.is_closed
+        value_start = value_after_label(lexer, stop)
+        if value_start >= 0 and (follows_comma or not self._is_complete()):  # noqa: SIM102
+            if self._read_member(word, value_start):
+                return True
+        if self._is_complete():
+            return False
+        if other := self._head_at(token):
+            return (word in FILLERS or not self.arguments) and self._read_name_again(other, token)
+        return not self.arguments and (word in FILLERS or word in lexer.vocabulary.words)
+
+    def _read_pair(self, key: str, token: Token) -> bool:
+        """`token` follows the key: closers, perhaps a type, and then perhaps an opener."""
+        lexer = self._lexer
+        self._dialect.update((token.tag.name, token.tag.name.replace("key", "value")))
+        while token.tag.closes:
+            following = lexer.token(token.stop)
+            if following.tag.name.endswith("type") and not following.tag.closes:
+                following = lexer.next_markup(following.stop)
+            if following.tag.level != ARGUMENT:
+                break
+            token = following
+        while not token.tag.closes and lexer.has(token.text, token.stop):
+            token = lexer.token(token.stop)
+        if token.tag.subject is not None or ("key" in token.tag.name and not token.tag.closes):
+            raise NoReading
+        value = values.raw(lexer, token, self._dialect)
+        if token.tag.closes and value.was_unclosed:
+            raise NoReading
+        return self._add(key, value)
+
+    def _read_member(self, word: str, value_start: int) -> bool:
+        lexer, signature = self._lexer, self._signature
+        if word in WRAPPERS and self._may_wrap():
+            self.has_wrapper, self._position = True, value_start
+            first = lexer.token(value_start)
+            is_packed = first.is_sign("\"'") and lexer.token(first.stop).is_sign("{\"'")
+            if is_packed or first.text == "null":
+                self._unpack(values.literal(lexer, value_start, set()))
+            return True
+        in_envelope = self.head.is_labelled and not 0 < self._arguments_depth <= self.depth
+        if (
+            in_envelope
+            and word in OTHER_LABELS
+            and (self.has_wrapper or word not in signature.keys)
+        ):
+            if self.has_wrapper and word in signature.keys and word not in self.arguments:
+                raise NoReading
+            value = values.literal(lexer, value_start, set())
+            if word in ID_LABELS and value.text.startswith('"'):
+                self.head.id = load(value.text)
+            self._position = value.after
+            return self._keep()
+        is_key = word in signature.keys or (signature.takes(word) and not in_envelope)
+        if not (is_key and (self._is_braced or self.head.is_marked)):
+            return False
+        self.closed_early = self.closed_early or self.depth < self._arguments_depth
+        open_keys = {key for key in signature.keys if key not in self.arguments and key != word}
+        return self._add(word, values.literal(lexer, value_start, open_keys))
+
+    def _may_wrap(self) -> bool:
+        is_outside = self.head.is_labelled or not self._is_braced
+        return is_outside and not (self.arguments or self.has_wrapper)
+
+    def _unpack(self, value: Value) -> bool:
+        members = members_in(value.text)
+        if members is None or value.was_unclosed:
+            raise NoReading
+        for key, json in members:
+            self._add(key, Value(json, -1, -1, value.after))
+        self.has_wrapper = True
+        self._position = max(value.after, self._position)
+        return self._keep()
+
+    def _add(self, key: str, value: Value) -> bool:
+        if self.arguments.setdefault(key, value) is not value:
+            raise NoReading
+        self._position = max(value.after, self._position)
+        self._value_end = -1 if self._is_braced else value.after
+        self.is_closed = self._awaits_value = False
+        self._lacks_closer = value.was_unclosed and value.raw is not None
+        return self._keep()
+
+    # Signs
+
+    def _read_fence(self, token: Token) -> bool:
+        if not token.text.startswith("```") or (self.is_closed and not self.head.is_fenced):
+            return False
+        if self.head.is_fenced and token.text.endswith("`"):
+            if self.depth > 0:  # A fence is no closer, so it supplies no brace.
+                raise NoReading
+            self.head.is_fenced = False
+            return self._keep()
+        self.head.is_fenced = self.quotes_arguments = not self._is_complete()
+        return self.head.is_fenced
+
+    def _read_sign(self, token: Token) -> bool:
+        text = self._lexer.text
+        if token.is_sign("{("):
+            return self._read_opening_brace(token)
+        if token.is_sign("})"):
+            self.depth -= 1
+            self._is_braced = self._is_braced or (self.head.is_marked and not self.is_closed)
+            return self._is_braced and self._keep()
+        if token.is_sign("]"):
+            self.is_closed = self._is_braced or self.is_closed
+            return self.is_closed and self._keep()
+        if token.is_sign("\"'"):
+            # A quote belongs to a name or a key. Any other may be one that a string has lost.
+            if token.start == self.head.stop:
+                return self._keep()
+            following = self._lexer.token(token.stop)
+            if following.kind == WORD and following.start == token.stop:
+                return True
+            return not self.arguments and text[token.start - 1].isalnum()
+        if token.is_sign(":="):
+            return not self.arguments
+        return token.is_sign(",;") or token.text in self._lexer.vocabulary.words - {"["}
+
+    def _read_opening_brace(self, token: Token) -> bool:
+        is_over = bool(self.arguments) or self._arguments_depth > self.depth
+        may_be_arguments = not is_over and (self.has_wrapper or "name" in self._signature.keys)
+        if not may_be_arguments and (other := self._head_at(token)):
+            return self._read_name_again(other, token)
+        if is_over:
+            return False
+        self.has_parentheses = self.has_parentheses or token.text == "("
+        self.depth += 1
+        self._arguments_depth, self._is_braced, self.is_closed = self.depth, True, False
+        return True
+
+    # The end
+
+    def _check_end(self, token: Token) -> None:
+        """`token` is the first that is no part of the call."""
+        lexer = self._lexer
+        is_last = token.kind == END or (token.text == "<" and lexer.is_partial_tag(token.start))
+        if is_last and not self._awaits_value:
+            # The end of the turn stands in for one last marker, after a value that is whole.
+            ends_whole = self.arguments and not self._is_braced and len(self.head.openers) == 1
+            ends_whole = (
+                ends_whole
+                and self._previous_is_closer()
+                and not self._lacks_closer
+                and token.kind == END
+            )
+            if self.is_closed or (self._stopped and (self._is_complete() or ends_whole)):
+                self.stop = lexer.end if token.kind != END else self.stop
+                return
+        if is_last:
+            lexer.run_out()
+        if self._awaits_value or not self._is_complete():
+            raise NoReading
+        if names_a_tool(lexer, self._offer, self.stop) is None:
+            self._check_prose()
+
+    def _previous_is_closer(self) -> bool:
+        return self._previous is not None and self._previous.kind == TAG
+
+    def _check_prose(self) -> None:
+        """The text after the call is prose only if no markup of the call comes after it."""
+        lexer = self._lexer
+        first = lexer.token(self.stop)
+        is_adjacent = first.start == self.stop and first.kind == FENCE
+        if self._lacks_closer or is_adjacent or first.is_sign("\"',:"):
+            raise NoReading
+        if first.text in self._signature.keys and value_after_label(lexer, first.stop) >= 0:
+            raise NoReading
+        if not self.is_marked() and first.kind != TAG:
+            return
+        tag = lexer.next_markup(self.stop)
+        if tag.tag.level == ARGUMENT or (tag.tag.closes and tag.tag.level == CALL):
+            is_all_closed = self.closers and set(self.head.openers) <= set(self.closers)
+            if is_all_closed and tag.tag.level == CALL and tag.tag.name not in self.closers:
+                return
+            between = lexer.text[self.stop : tag.start]
+            is_unknown_closer = first.tag.closes and not lexer.text[first.stop : tag.start].strip()
+            is_remark = _FEW_WORDS.fullmatch(between) is not None
+            if tag.tag.level == ARGUMENT or not (is_unknown_closer or is_remark):
+                raise NoReading
+            if self._has_remark or any(word in self._signature.keys for word in between.split()):
+                raise NoReading
+            # A few words inside the wrapper are left out with it.
+            self._position, self._has_remark = tag.start, True
+            self._read_tokens()

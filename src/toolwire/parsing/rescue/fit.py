@@ -1,0 +1,103 @@
+"""Whether the arguments that were found are ones that the tool takes, and in one way only."""
+
+import re
+from typing import Any, Final
+
+from toolwire.codecs import elements
+from toolwire.codecs.jsontext import encodable, load, quote
+from toolwire.codecs.typed import Reading, TooDeep, object_branches, type_of
+from toolwire.parsing.offer import Signature
+from toolwire.parsing.rescue.body import Body
+from toolwire.parsing.rescue.lexer import NoReading
+from toolwire.parsing.rescue.values import Value, mended_json
+from toolwire.parsing.rescue.vocabulary import Vocabulary
+from toolwire.schema import Branch, Schema, normalise
+
+_CLOSES_TWICE: Final = re.compile(r"\}\}\s*,")
+_ANY_OBJECT: Final = normalise({"type": "object"}).branches
+
+
+def arguments_json(body: Body, signature: Signature, vocabulary: Vocabulary) -> str:
+    arguments = body.arguments
+    for branch in signature.branches or _ANY_OBJECT:
+        if not all(key in arguments for key in branch.required):
+            continue
+        try:
+            members = [_member(branch, key, value, vocabulary) for key, value in arguments.items()]
+        except (NoReading, TooDeep):
+            continue
+        _refuse_other_nesting(branch, dict(zip(arguments, members, strict=True)), body)
+        pairs = [f"{quote(key)}: {json}" for key, json in zip(arguments, members, strict=True)]
+        return encodable("{" + ", ".join(pairs) + "}")
+    raise NoReading
+
+
+def _member(branch: Branch, key: str, value: Value, vocabulary: Vocabulary) -> str:
+    if key not in branch.properties and not (branch.open_ended and branch.takes(key)):
+        raise NoReading
+    schema, json = branch.member(key), value.text
+    was_unclosed = value.was_unclosed and value.raw is None
+    if value.prefix:
+        reading: Reading = elements.read(json, value.prefix)
+        if reading.type != "container" and value.prefix in json:
+            raise NoReading
+        json = reading.to_json(schema)
+    elif value.raw is not None:
+        json = Reading.of(json, value.raw).to_json(schema)
+        if not _admits(schema, json) and value.text.lstrip().startswith(("[", "{")):
+            mended = mended_json(value.text, vocabulary)
+            json, was_unclosed = mended.text, mended.was_unclosed
+    if not _admits(schema, json) or (was_unclosed and _may_nest_otherwise(load(json), schema, [])):
+        raise NoReading
+    return json
+
+
+def _admits(schema: Schema | None, json: str) -> bool:
+    """By type, and for a string by `enum` and `const`, which tell branches apart."""
+    if schema is None:
+        return True
+    kind = type_of(json)
+    return schema.admits(kind, load(json)) if kind == "string" else kind in schema.types
+
+
+def _refuse_other_nesting(branch: Branch, members: dict[str, str], body: Body) -> None:
+    """A brace that is missing or left over at the end may have gone astray further in."""
+    keys = list(members)
+    if body.depth > 0 and keys:
+        others = [key for key in branch.properties if key not in members]
+        free = None if branch.open_ended else others
+        if _may_nest_otherwise(load(members[keys[-1]]), branch.member(keys[-1]), free):
+            raise NoReading
+    for at, key in enumerate(keys) if body.depth < 0 else []:
+        json = members[key]
+        if json[0] != '"' and _CLOSES_TWICE.search(json):
+            raise NoReading
+        if json.endswith("}}") and at + 1 < len(keys) and not body.closed_early:
+            inner = object_branches(branch.member(key)) or _ANY_OBJECT
+            if any(each.takes(keys[at + 1]) for each in inner):
+                raise NoReading
+
+
+def _may_nest_otherwise(value: Any, schema: Schema | None, outer: list[str] | None) -> bool:
+    """Whether a container could have closed earlier, and left its last entries to the one around.
+
+    `outer` are the keys that the object around it could still take, or None for any.
+    """
+    if isinstance(value, list):
+        arrays = [b for b in schema.branches if "array" in b.types] if schema else []
+        for index, entry in enumerate(value):
+            if isinstance(entry, list) and len(entry) > 1 and index == len(value) - 1:
+                return True
+            if _may_nest_otherwise(entry, arrays[0].item(index) if arrays else None, []):
+                return True
+    elif isinstance(value, dict) and value:
+        keys = list(value)
+        if any(outer is None or key in outer for key in keys[1:]):
+            return True
+        branches = object_branches(schema) or _ANY_OBJECT
+        declared = [key for branch in branches for key in branch.properties if key not in value]
+        is_free = any(branch.open_ended for branch in branches)
+        last = keys[-1]
+        inner = branches[0].member(last)
+        return _may_nest_otherwise(value[last], inner, None if is_free else declared)
+    return False

@@ -1,0 +1,237 @@
+"""The values of a damaged call. A bracket or a comma may be supplied, but never text."""
+
+import re
+from typing import Final
+
+from toolwire.codecs.jsontext import quote
+from toolwire.codecs.literal import DONE, FAILED, KEY, SEPARATOR, LiteralReader
+from toolwire.parsing.rescue.lexer import END, TAG, Lexer, NoReading, Token
+from toolwire.parsing.rescue.vocabulary import ARGUMENT, NOTHING, Vocabulary
+from toolwire.syntax import CONTAINER, JSON, SCALAR, STRING, Dialect, Raw
+
+_FRAMED: Final = re.compile(r"(\r?\n)?(.*?)(\r?\n)?", re.DOTALL)
+_NEXT_KEY: Final = re.compile(r",\s*([^\s,:<]+)\s*:")
+_SCALAR_THEN_KEY: Final = re.compile(r"(true|false|null|(?:0|[1-9]\d*+)(?:\.\d++)?)([^\W\d]\w*+)")
+_CDATA: Final = ("<![CDATA[", "]]>")
+
+
+class Value:
+    """`text` is JSON, unless `raw` or `prefix` says how a schema is to type it."""
+
+    def __init__(self, text: str, start: int, stop: int, after: int) -> None:
+        self.text = text
+        self.start = start
+        self.stop = stop
+        self.after = after
+        """Where reading goes on."""
+        self.raw: Raw | None = None
+        self.prefix = ""
+        self.was_unclosed = False
+        """A closer had to be supplied."""
+
+
+# Literals
+
+
+def literal(lexer: Lexer, position: int, open_keys: set[str]) -> Value:
+    """The JSON, Python or delimited value at a position. `open_keys` have no value yet."""
+    start = lexer.skip_space(position)
+    for dialect in lexer.vocabulary.dialects:
+        if lexer.has(dialect.quote, start):
+            return _delimited(lexer, start, dialect.quote, open_keys)
+    scalar = _SCALAR_THEN_KEY.match(lexer.text, start, lexer.token(start).stop)
+    if scalar is not None and scalar[2] in open_keys and lexer.has(":", scalar.end()):
+        return Value(scalar[1], start, scalar.end(1), scalar.end(1))
+    is_container = lexer.text.startswith(("[", "{"), start)
+    value = _mended(lexer, start, lexer.vocabulary.own_dialect if is_container else JSON)
+    if lexer.token(value.stop).is_sign(":"):  # It was a key, and its object has lost a brace.
+        raise NoReading
+    return value
+
+
+def mended_json(text: str, vocabulary: Vocabulary) -> Value:
+    """The container that a raw value spells. The value's end may supply its closers."""
+    lexer = Lexer(text + "</value>", len(text) + len("</value>"), True, vocabulary)
+    value = _mended(lexer, lexer.skip_space(0), JSON)
+    if text[value.stop :].strip("]} \t\r\n"):
+        raise NoReading
+    return value
+
+
+def _mended(lexer: Lexer, start: int, dialect: Dialect) -> Value:
+    reader, position, was_unclosed = LiteralReader(dialect), start, False
+    while True:
+        position = reader.read(lexer.text, position, lexer.end)
+        lexer.reached = max(lexer.reached, position if reader.expect >= DONE else 0)
+        if reader.expect == DONE:
+            break
+        if reader.expect < DONE:
+            lexer.run_out()
+        for other in lexer.vocabulary.dialects if not dialect.delimited else []:
+            if lexer.has(other.quote, position):
+                return _mended(lexer, start, other)
+        if reader.expect != FAILED or reader.expected == FAILED or not reader.closers:
+            raise NoReading
+        reader.expect, depth = reader.expected, len(reader.closers)
+        position = _mend(lexer, reader, position)
+        was_unclosed = was_unclosed or len(reader.closers) < depth
+    if reader.is_ambiguous(lexer.text[start:position]) or (dialect.delimited and reader.guessed):
+        raise NoReading
+    value = Value(reader.json(), start, position, position)
+    value.was_unclosed = was_unclosed
+    return value
+
+
+def _mend(lexer: Lexer, reader: LiteralReader, position: int) -> int:
+    """Gets a reader past what it failed at, and returns where it goes on."""
+    token, closers = lexer.token(position), reader.closers
+    if token.start > position:
+        return token.start
+    if token.is_sign(",") and reader.withdraw_comma():
+        return position
+    in_array = closers[-2:-1] == ["]"]
+    if reader.expect == KEY and token.is_sign("{") and in_array and reader.withdraw_comma():
+        return _supply(reader, "},", position)
+    if reader.expect == KEY and token.is_sign("{") and lexer.text[position - 1] == "{":
+        return token.stop
+    if reader.expect != SEPARATOR:
+        raise NoReading
+    if token.is_sign("]}"):
+        following = lexer.token(token.stop)
+        is_doubled = lexer.text[position - 1] == token.text
+        if is_doubled and closers[-1] == "]" and _goes_on_in_array(lexer, following):
+            return token.stop
+        if token.text == "]" and "]" not in closers and is_doubled:
+            return token.stop
+        return _supply(reader, closers[-1][0], position)
+    if token.kind == TAG and token.tag.level != NOTHING and not _is_delimiter(lexer, token):
+        if reader.out[-1] == '"' and reader.out[-2].endswith(("]", "}")):
+            raise NoReading  # The string may have taken in the brackets that are missing.
+        return _supply(reader, closers[-1][0], position)
+    # Two strings side by side may be one with quotes in it, unless they are spaced or delimited.
+    is_apart = lexer.text[position - 1] not in "\"'" and not lexer.has(",", token.stop)
+    if reader.out[-1] == '"' and reader.out[-2].endswith(","):
+        raise NoReading
+    if is_apart and (closers[-1] == "}" or token.kind == TAG or token.is_sign("\"'[{")):
+        return _supply(reader, ",", position)
+    raise NoReading
+
+
+def _goes_on_in_array(lexer: Lexer, token: Token) -> bool:
+    return token.is_sign("]") or (token.is_sign(",") and lexer.token(token.stop).is_sign("{"))
+
+
+def _is_delimiter(lexer: Lexer, token: Token) -> bool:
+    return any(dialect.quote == token.text for dialect in lexer.vocabulary.dialects)
+
+
+def _supply(reader: LiteralReader, signs: str, position: int) -> int:
+    reader.read(signs, 0, len(signs))
+    if reader.expect > DONE:
+        raise NoReading
+    return position
+
+
+def _delimited(lexer: Lexer, opener: int, delimiter: str, open_keys: set[str]) -> Value:
+    start = opener + len(delimiter)
+    tag = lexer.next_markup(start)
+    while tag.kind == TAG and tag.text != delimiter and tag.tag.name not in lexer.vocabulary.levels:
+        if lexer.text.find(delimiter, start, tag.start) >= 0:
+            break
+        tag = lexer.next_markup(tag.stop)
+    stop = lexer.text.find(delimiter, start, tag.stop)
+    if stop >= 0:
+        after = lexer.token(stop + len(delimiter))
+        # Before a closer, a last bracket in the string may be the one that is missing after it.
+        is_last = after.tag.closes and lexer.text[stop - 1] not in "]}"
+        if after.is_sign(",})") or is_last or after.text in open_keys:
+            return Value(quote(lexer.text[start:stop]), start, stop, stop + len(delimiter))
+    elif tag.kind == END:
+        lexer.run_out()
+
+    # The closing delimiter is missing, before one of the other keys or the end of the call.
+    text = lexer.text[start : tag.start if stop < 0 else stop]
+    keys = [match.start() for match in _NEXT_KEY.finditer(text) if match[1] in open_keys]
+    if keys and (stop >= 0 or tag.tag.closes):
+        size = keys[0]
+    elif stop < 0 and tag.tag.closes and text.endswith("}") and not _NEXT_KEY.search(text):
+        size = len(text) - 1
+    else:
+        raise NoReading
+    return Value(quote(text[:size]), start, start + size, start + size)
+
+
+# Raw values
+
+
+def raw(lexer: Lexer, opener: Token, dialect: set[str]) -> Value:
+    """The value after a tag. `dialect` holds the names of the tags that its call is written in."""
+    vocabulary, start = lexer.vocabulary, opener.stop
+    if lexer.has(_CDATA[0], start):
+        stop = lexer.find(_CDATA[1], start)
+        if stop < 0:
+            lexer.run_out()
+        start += len(_CDATA[0])
+        return Value(quote(lexer.text[start:stop]), start, stop, stop + len(_CDATA[1]))
+
+    closer = _raw_end(lexer, start, dialect)
+    if vocabulary.call_tags.are_in(lexer.text[start : closer.start]):  # It is part of a tag.
+        raise NoReading
+    parts = _FRAMED.fullmatch(lexer.text, start, closer.start)
+    assert parts is not None
+    is_own = opener.tag.name in vocabulary.levels
+    is_framed = vocabulary.framed or (not is_own and bool(parts[1] and parts[3]))
+    is_closed = closer.tag.closes and closer.tag.level == ARGUMENT
+    # The layout around a tag is still there when the tag is missing.
+    if is_framed or (opener.tag.closes and vocabulary.on_lines):
+        start = parts.start(2)
+    stop = closer.start
+    if is_framed or (not is_closed and (vocabulary.on_lines or not is_own)):
+        stop = parts.end(2)
+
+    value = Value(lexer.text[start:stop], start, stop, closer.start)
+    value.raw, value.was_unclosed = _announced(opener.tag.flags, vocabulary.raw), not is_closed
+    return value
+
+
+def _raw_end(lexer: Lexer, start: int, dialect: set[str]) -> Token:
+    """Tags of other dialects are data if the value has its proper closer, and end it if not."""
+    first = tag = lexer.next_markup(start)
+    while tag.kind == TAG and tag.tag.name not in dialect:
+        tag = lexer.next_markup(tag.stop)
+    if not (tag.tag.closes and tag.tag.level == ARGUMENT):
+        tag = first
+    if tag.kind == END:
+        lexer.run_out()
+    is_closer = tag.tag.closes and tag.tag.level == ARGUMENT
+    is_mentioned = not is_closer and tag.start > start and lexer.text[tag.start - 1] in " `"
+    # A call's opener may as well start an example inside the value.
+    is_example = tag.tag.level != ARGUMENT and not tag.tag.closes
+    if is_mentioned or is_example or (tag.tag.closes and "key" in tag.tag.name):
+        raise NoReading
+    return tag
+
+
+def _announced(flags: str, default: Raw) -> Raw:
+    if 'string="true"' in flags or 'type="string"' in flags:
+        return Raw(STRING)
+    return Raw(SCALAR | CONTAINER) if 'string="false"' in flags else default
+
+
+def element(lexer: Lexer, opener: Token) -> Value:
+    """The value in `<key>…</key>`, whose tags may have a prefix and then nest."""
+    prefix = opener.text[: opener.text.rindex("<")]
+    closer = f"{prefix}</{opener.tag.inside}>"
+    start, stop = opener.stop, lexer.find(closer, opener.stop)
+    if stop < 0:
+        lexer.run_out()
+    text = lexer.text[start:stop]
+    inside = Lexer(text, len(text), True, lexer.vocabulary)
+    if opener.text in text or (not prefix and inside.next_markup(0).kind == TAG):
+        raise NoReading
+    parts = _FRAMED.fullmatch(lexer.text, start, stop)
+    if not prefix and parts is not None and parts[1] and parts[3]:
+        text = parts[2]
+    value = Value(text, start, stop, stop + len(closer))
+    value.raw, value.prefix = Raw(), prefix
+    return value

@@ -1,0 +1,185 @@
+"""Runs a rescue on the text that the machine holds for one, and acts on what it finds."""
+
+import re
+from collections.abc import Callable
+from typing import Final
+
+from toolwire.events import Finish, Note
+from toolwire.message import Message
+from toolwire.parsing.machine import IN_PROSE, SUSPECT, Machine
+from toolwire.parsing.rescue.calls import Rescued, Search
+from toolwire.parsing.rescue.head import names_a_tool
+from toolwire.parsing.rescue.lexer import Lexer, NeedsMore, NoReading
+from toolwire.parsing.rescue.vocabulary import vocabulary
+from toolwire.parsing.states import Gap, Text
+
+MAX_REREADS: Final = 32
+"""Times in a reply that a rescue may hand back text which the machine had taken for a value."""
+_FENCE: Final = re.compile(r"\s*+(`{3,}+|~{3,}+)[\w -]{0,32}+\r?\n")
+_PARTIAL_FENCE: Final = re.compile(r"\s*+(?:`{1,16}+|~{1,16}+)[\w -]{0,32}+\r?\Z")
+
+
+class Rescuer:
+    """`read_fenced` parses the inside of a fence, which starts at an offset, as a whole turn."""
+
+    def __init__(self, machine: Machine, read_fenced: Callable[[str, int], Message]) -> None:
+        self._machine = machine
+        self._read_fenced = read_fenced
+        self._rereads = 0
+
+    def read(self, end: int, finish: Finish | None) -> bool:
+        """As a reader does. `finish` is None while more text may come."""
+        machine, pending = self._machine, self._machine.pending
+        guess, wait = machine.guesses.rescue, machine.wait
+        assert guess is not None
+        stop = pending.base + end
+        size = stop - guess.offset
+        # Each try starts over, so that of a long text waits until the text has grown by a quarter.
+        if finish is None and size < wait.progress:
+            pending.position = end
+            return False
+        pending.seek(guess.offset)
+        words = vocabulary(machine.automaton.format)
+        lexer = Lexer(pending.text, stop - pending.base, finish is not None, words)
+        try:
+            self._decide(lexer, pending.position, finish == "stop")
+        except NeedsMore:
+            wait.progress = size + (1 if size < 128 else size // 4)
+            pending.seek(stop)
+            return False
+        return True
+
+    def _decide(self, lexer: Lexer, start: int, stopped: bool) -> None:
+        machine, prose = self._machine, self._machine.prose
+        reason, base = machine.wait.reason, machine.pending.base
+        search = Search(lexer, machine.rules.offer, start, stopped)
+        try:
+            if not (self._take_leftovers(search, start) or self._take_fence(lexer, start, stopped)):
+                self._take_calls(search)
+        except NoReading:
+            if reason == IN_PROSE and search.is_named and lexer.ran_out and not stopped:
+                machine.drop_rest(Note("truncated", "the text ends inside a call"))
+                return
+            prose.in_broken_call = prose.in_broken_call or search.is_named
+            if reason == IN_PROSE and search.is_named:
+                markup = lexer.text[start : lexer.reached].strip()
+                machine.outbox.add(
+                    Note("malformed", "a call cannot be read, and stays text", markup)
+                )
+            machine.give_up_rescue(base + lexer.reached)
+
+    def _take_leftovers(self, search: Search, start: int) -> bool:
+        machine, prose = self._machine, self._machine.prose
+        if machine.doubts.is_trial or (machine.call is not None and machine.call.name):
+            return False
+        in_draft = machine.is_tentative() and machine.outbox.completed > 0
+        follows_call = prose.follows_call or in_draft
+        stop = start
+        if not search.starts_with_markup():
+            return False
+        if follows_call or (machine.rules.offer.names and not prose.has_opened):
+            stop = search.closers(follows_call)
+        if stop == start:
+            stop = search.openers(machine.wait.since - machine.pending.base)
+        if stop == start:
+            return False
+        offset = self._leave_prose(stop)
+        raw = machine.pending.slice(machine.pending.start, offset).strip()
+        machine.outbox.add(Note("repaired", "markup that is left over is left out", raw))
+        machine.pending.account("dropped", offset)
+        machine.finish_rescue(offset)
+        return True
+
+    def _take_fence(self, lexer: Lexer, start: int, stopped: bool) -> bool:
+        """A fence that is the whole answer, and holds only calls to offered tools, is calls."""
+        machine, text, end = self._machine, lexer.text, lexer.end
+        if not lexer.whole and _PARTIAL_FENCE.match(text, start, end):
+            raise NeedsMore
+        opener = _FENCE.match(text, start, end) if machine.call is None else None
+        if opener is None:
+            return False
+        if machine.prose.answered or machine.outbox.begun:
+            raise NoReading
+        if not names_a_tool(lexer, machine.rules.offer, opener.end()):
+            raise NoReading
+        closer = re.compile(rf"{opener[1]}+\s*+(?:\Z|(?<=\n)(\S))").search(text, opener.end(), end)
+        if not lexer.whole and (closer is None or not closer[1]):
+            raise NeedsMore
+        lexer.reached = opener.end()
+        last = re.compile(rf"(?<![`~]){opener[1]}+\s*+\Z").search(text, opener.end(), end)
+        if not stopped or closer is None or closer[1] or last is None:
+            raise NoReading
+        inside = machine.pending.base + opener.end()
+        message = self._read_fenced(text[opener.end() : last.start()], inside)
+        lost = [note for note in message.notes if note.kind in ("truncated", "unknown_tool")]
+        if not message.calls or message.content.strip() or message.reasoning or lost:
+            raise NoReading
+        self._adopt(message, inside, machine.pending.base + end)
+        return True
+
+    def _adopt(self, message: Message, start: int, stop: int) -> None:
+        machine, pending, outbox = self._machine, self._machine.pending, self._machine.outbox
+        outbox.add(
+            Note("repaired", "the calls stand in a fence", pending.slice(pending.start, stop))
+        )
+        for note in message.notes:
+            outbox.add(note)
+        for call in message.calls:
+            outbox.replace_call(call.name, call.id, call.arguments)
+            outbox.end_call(call.name, hash(call.arguments))
+        pending.account("marker", start)
+        for span in message.spans:
+            pending.account(span.kind, span.end, span.call, span.key)
+        machine.finish_rescue(stop)
+
+    def _take_calls(self, search: Search) -> None:
+        machine, pending, outbox = self._machine, self._machine.pending, self._machine.outbox
+        wait, base = machine.wait, pending.base
+        calls = search.calls(self._is_marked(), not machine.prose.answered, wait.since - base)
+        stop = base + calls[-1].stop
+        # In a trial, a value's closer that is left over is what shows the reading to be wrong.
+        if machine.doubts.is_trial and any(call.has_spare_closer for call in calls):
+            raise NoReading
+        if wait.reason == SUSPECT and not self._is_better(calls, stop):
+            raise NoReading
+        if stop < wait.since and pending.slice(stop, wait.since).strip():
+            self._rereads += 1
+            if self._rereads > MAX_REREADS:
+                raise NoReading
+        self._leave_prose(0)
+        for call in calls:
+            raw = pending.slice(pending.start, base + call.stop)
+            outbox.replace_call(call.name, call.id, call.json)
+            outbox.add(Note("repaired", "a damaged call has one reading", raw))
+            outbox.end_call(call.name, hash(call.json))
+            values = [(key, base + start, base + end) for key, start, end in call.values]
+            pending.account_call(outbox.completed - 1, values, base + call.stop)
+        machine.finish_rescue(stop)
+
+    def _is_marked(self) -> bool:
+        """Whether the machine has seen a marker that only calls follow."""
+        machine = self._machine
+        origin, guess = machine.guesses.attempt.state, machine.guesses.rescue
+        assert guess is not None
+        if machine.wait.reason == IN_PROSE or machine.unmarked is not None:
+            return False
+        is_aside = isinstance(guess.state, Text) and not guess.state.is_answer
+        in_section = isinstance(origin, Gap) and not origin.final
+        return in_section or is_aside or (machine.call is not None and not machine.weak)
+
+    def _is_better(self, calls: list[Rescued], stop: int) -> bool:
+        """A call that was read without fault stands, unless a value hides further arguments."""
+        machine, call = self._machine, self._machine.call
+        if stop < machine.entered:
+            return False
+        if call is None or call.name != calls[0].name:
+            return True
+        if call.is_ruled_out() or machine.has_garbled_call():
+            return True
+        return len(calls) > 1 or calls[0].keys > len(call.counts)
+
+    def _leave_prose(self, position: int) -> int:
+        machine = self._machine
+        if machine.wait.reason == IN_PROSE:
+            machine.prose.end(True)
+        return machine.pending.base + position

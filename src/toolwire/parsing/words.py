@@ -1,0 +1,157 @@
+"""The reader of names, ids and keys."""
+
+import re
+from typing import Final
+
+from toolwire.codecs import literal
+from toolwire.codecs.jsontext import encodable, load
+from toolwire.codecs.typed import unescape
+from toolwire.events import Note
+from toolwire.parsing.call import OpenCall
+from toolwire.parsing.guesses import QUOTE
+from toolwire.parsing.machine import Machine
+from toolwire.parsing.states import WordSlot
+from toolwire.syntax import JSON
+
+MAX_WORD: Final = 1024
+"""Characters of a name, id or key."""
+
+# What a word may hold, unless the request declares it, by its spelling or else its role.
+# Each pattern also matches every prefix of what it matches.
+_NAME: Final = r"\s*+[\w.:/@$+-]*+\s*+"
+_KEY: Final = r"\s*+[^<\n]*+(?:<[^<>\n]*+)?\s*+"
+_SHAPES: Final = {
+    "json": r"[^\n]*+",
+    "attribute": r"[^\n]*+",
+    "bare": r"""\s*+[^<\n"'(){}\[\],]*+\s*+""",
+    "key": _KEY,
+    "key again": _KEY,
+    "header": r"[^\n]{0,64}+\s*+",
+    "stray": r"(?![`'\"])[^<\]]*+",
+}
+_NO_WORDS: Final[list[str]] = []
+
+
+def read_word(machine: Machine, slot: WordSlot, end: int) -> bool:
+    """A word stays unconsumed until it ends, so that it can be read again as something else."""
+    pending, scanner = machine.pending, slot.scanner
+    text, position = pending.text, pending.position
+    horizon = position + MAX_WORD + scanner.longest + 1
+    limit = min(end, horizon)
+    declared = position
+    for odd in _odd_words(machine, slot):
+        if text.startswith(odd, position, limit):
+            declared += len(odd)
+            break
+        if end - position < len(odd) and odd.startswith(text[position:end]):
+            return False
+
+    escaped = slot.spelling == "json"
+    start, stop, marker = scanner.next(text, declared, limit)
+    while escaped and marker and _ends_in_escape(text[position:start]):
+        start, stop, marker = scanner.next(text, stop, limit)
+    word = text[position:start]
+    if _has_shape(slot, word, declared - position):
+        if marker:
+            edge = slot.edges[marker]
+            if accept_word(machine, slot, _decoded(slot, word, text[start])):
+                machine.entered = pending.base + start
+                machine.take(edge, stop if edge.consumes else start)
+            return True
+        if limit < horizon:
+            return False
+        if word[-64:].isspace() and not escaped:
+            if accept_word(machine, slot, word):
+                pending.position = start
+                machine.enter(slot.then)
+            return True
+    machine.fail()
+    return True
+
+
+def _has_shape(slot: WordSlot, word: str, declared: int) -> bool:
+    if len(word) <= 64 and word.isidentifier():
+        return True
+    shape = _SHAPES.get(slot.spelling) or _SHAPES.get(slot.role, _NAME)
+    return len(word.strip()) <= MAX_WORD and re.fullmatch(shape, word[declared:]) is not None
+
+
+def _odd_words(machine: Machine, slot: WordSlot) -> list[str]:
+    """The declared words that may hold part of a marker."""
+    if slot.spelling in ("json", "attribute"):
+        return _NO_WORDS
+    if slot.role in ("key", "key again") and machine.call is not None:
+        return machine.call.signature.odd_keys
+    return machine.rules.offer.odd_names() if slot.role in ("name", "name again") else _NO_WORDS
+
+
+def _ends_in_escape(text: str) -> bool:
+    return (len(text) - len(text.rstrip("\\"))) % 2 == 1
+
+
+def _decoded(slot: WordSlot, word: str, closer: str) -> str:
+    if slot.spelling == "json" and "\\" in word:
+        json = literal.read_whole(closer + word + closer, JSON).json()
+        return encodable(load(json)) if json else word
+    return unescape(word) if slot.spelling == "attribute" else word
+
+
+def accept_word(machine: Machine, slot: WordSlot, word: str) -> bool:
+    """Takes the word if it fits. If not, the machine has gone back, as with its own methods."""
+    role, call = slot.role, machine.call
+    if slot.spelling in ("plain", "bare") and word not in _odd_words(machine, slot):
+        word = word.strip()
+    fits = True
+    if role == "stray":
+        if word:
+            machine.outbox.add(Note("stray", "text stands between the markers of the calls", word))
+    elif call is None:
+        pass
+    elif role == "key":
+        return _accept_key(machine, call, slot, word)
+    elif role in ("name", "named id"):
+        fits = _accept_name(machine, call, slot, word)
+    elif role == "id":
+        call.set_id(word, machine.automaton.format.ids)
+    elif role == "header":
+        call.header = word
+    elif role == "key again":
+        if call.key is None:
+            call.set_key(word)
+        fits = call.key == word
+    if not fits:
+        machine.fail()
+    return fits
+
+
+def _accept_key(machine: Machine, call: OpenCall, slot: WordSlot, key: str) -> bool:
+    follows_closer = machine.guesses.closer is not None
+    is_unlikely = follows_closer and machine.closer_needed_repair() and not call.expects(key)
+    if "<" in key and key not in call.signature.keys:
+        is_unlikely = is_unlikely or machine.automaton.call_tags.are_in(key)
+    if is_unlikely or not (key or slot.spelling == "json"):
+        machine.fail()
+        return False
+    if follows_closer and not machine.confirm_closer(machine.pending.offset()):
+        return False
+    call.set_key(key)
+    return True
+
+
+def _accept_name(machine: Machine, call: OpenCall, slot: WordSlot, word: str) -> bool:
+    offer, outer = machine.rules.offer, machine.guesses.outer
+    damaged = bool(machine.repairs)
+    if not machine.rules.read_calls:
+        return False
+    if slot.role == "name":
+        fits = call.set_name(word, slot.dotted)
+    else:
+        fits = call.set_named_id(word, machine.automaton.format.ids)
+    if not fits or call.name in offer.names:
+        return fits
+    if machine.automaton.call_tags.are_in(call.name):
+        return False
+    # Any other name is passed on only from a call that is plainly meant as one.
+    quoted = outer is not None and outer.kind == QUOTE
+    bare = machine.unmarked is not None and not offer.names
+    return not (damaged or (offer.known and (quoted or bare)))
