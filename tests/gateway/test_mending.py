@@ -1,6 +1,7 @@
 """What becomes of a chat endpoint's text and calls."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from toolwire.wire import Reply, Terms, gather
 
 from .tiny import call, tool
 
+CASES = Path(__file__).parents[1] / "cases"
 DIALECTS = Dialects(Settings("any", None).formats)
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 ROWS = {"type": "array", "items": {"type": "object", "properties": {"n": INTEGER, "s": STRING}}}
@@ -126,6 +128,30 @@ def test_no_call_is_found_where_none_is_wanted(terms):
     assert mend(text, **terms)[:3] == ("", text, [])
 
 
+def test_examples_in_a_cut_file_or_in_a_marked_answer_do_not_run():
+    example = "<tool_call>weather<arg_key>days</arg_key><arg_value>1</arg_value></tool_call>"
+    cut = f"<tool_call>weather<arg_key>city</arg_key><arg_value>Like so:\n{example}\nAnd"
+    assert mend(cut, ending="length") == ("", "", [], "length")
+    assert mend(f"<|channel|>final<|message|>Write {example}")[1:3] == (f"Write {example}", [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tools>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tools>',
+        '<｜｜DSML｜｜tool_calls>\n<｜｜DSML｜｜invoke name="weather">\n'
+        '<｜｜DSML｜｜parameter name="city" string="true">Oslo</｜｜DSML｜｜parameter>\n'
+        "</｜｜DSML｜｜invoke>\n</｜｜DSML｜｜tool_calls>",
+    ],
+)
+def test_markup_that_no_format_has_is_rescued(text):
+    assert mend(text)[:3] == ("", "", OSLO)
+
+
+def test_closers_that_the_endpoint_left_are_removed():
+    assert mend("Done.</｜DSML｜invoke>\n</｜DSML｜tool_calls>")[1] == "Done."
+
+
 def test_a_leaked_call_that_is_cut_is_withheld():
     assert mend("Sure.\n" + call(city="/srv/build")[:-20]) == ("", "Sure.", [], "length")
 
@@ -187,3 +213,22 @@ def test_a_loop_ends_the_reply(steps):
 def test_drafts_that_loop_stay_reasoning():
     reply, pieces, last = run([Reasoning(call() * 200)], 99)
     assert (reply.ended, gather([*pieces, *last]).calls) == (True, [])
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("*.jsonl")), ids=lambda path: path.stem)
+def test_without_their_format_the_parsers_cases_give_no_other_calls(path):
+    def calls(message):
+        return [(call.name, json.loads(call.arguments)) for call in message.calls]
+
+    cases = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+    cases = [case for case in cases if case.get("tools")]
+    lost = 0
+    for case in cases:
+        terms = Terms.of(case["tools"], reasoning_open=case.get("reasoning_open", False))
+        text, ending = case["text"], case.get("finish", "stop")
+        known = calls(Reply(case["format"], terms, hold=None).read(text, ending))
+        mender = Mender(DIALECTS, terms, [], waits_for_closer=True)
+        found = calls(Reply("hermes", terms, hold=None, parser=mender).read(text, ending))
+        assert found in (known, []), case["id"]
+        lost += found != known
+    assert lost <= 1 < len(cases)

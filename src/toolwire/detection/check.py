@@ -3,8 +3,16 @@
 from json import dumps
 from typing import Any, NamedTuple
 
-from toolwire.detection import turns
-from toolwire.detection.turns import Calls, tool
+from toolwire.detection.turns import (
+    ANSWER,
+    REASONING,
+    Calls,
+    parts_of,
+    reasoned_answer,
+    same,
+    tool,
+    turn_for,
+)
 from toolwire.models import ChatTemplate, Model, TemplateError
 from toolwire.syntax import Format
 
@@ -57,7 +65,7 @@ def check(model: Model, format: Format) -> list[Result]:
     results = []
     for case, calls in _CASES.items():
         try:
-            turn = turns.turn_for(template, _TOOLS, calls, format.ids)
+            turn = turn_for(template, _TOOLS, calls, format.ids)
         except TemplateError as error:
             results.append(Result(case, refusal=str(error)))
         else:
@@ -72,15 +80,15 @@ def check(model: Model, format: Format) -> list[Result]:
 
 def _check_reasoning(template: ChatTemplate, format: Format) -> Result:
     case = "reasoning and an answer"
-    if not (text := turns.reasoned_answer(template, _TOOLS)):
+    if not (text := reasoned_answer(template, _TOOLS)):
         return Result(case, refusal="the chat template does not write an answer's reasoning")
-    written = turns.REASONING, turns.ANSWER
-    return Result(case, text, _difference(written, turns.parts_of(text, format), []))
+    written = REASONING, ANSWER
+    return Result(case, text, _difference(written, parts_of(text, format), []))
 
 
 def _difference(written: object, read: object, notes: list[str]) -> str:
     def shown(value: Any) -> str:
         return dumps(value, ensure_ascii=False)
 
-    found = [] if turns.same(written, read) else [f"wrote {shown(written)}, read {shown(read)}"]
+    found = [] if same(written, read) else [f"wrote {shown(written)}, read {shown(read)}"]
     return "; ".join(found + notes)

@@ -13,8 +13,17 @@ from typing import Any, NoReturn
 
 from msgspec import structs
 
-from toolwire.detection import turns
-from toolwire.detection.turns import Calls, Turn
+from toolwire.detection.turns import (
+    REASONING,
+    Calls,
+    Turn,
+    parts_of,
+    prompt_for,
+    reasoned_answer,
+    same,
+    tool,
+    turn_for,
+)
 from toolwire.detection.vocabulary import markup_tokens
 from toolwire.formats import known_formats
 from toolwire.message import Call, Message
@@ -24,7 +33,7 @@ from toolwire.rendering import render
 from toolwire.syntax import Format, Ids
 
 _NAME = "probe_tool"
-_TOOLS = [turns.tool(_NAME, first={"type": "string"}, second={"type": "string"})]
+_TOOLS = [tool(_NAME, first={"type": "string"}, second={"type": "string"})]
 # Only strings: some templates lose other types, which is for `check` to report.
 _CALL: Calls = [(_NAME, {"first": "some text", "second": "more"})]
 # Tells the formats that frame a value with newlines from those that don't.
@@ -61,11 +70,11 @@ class _Evidence:
         if template:
             texts += template.sources
             try:
-                self.prompt = turns.prompt_for(template, _TOOLS)
+                self.prompt = prompt_for(template, _TOOLS)
             except TemplateError as error:
                 self.failure = error
             with suppress(TemplateError):
-                texts.append(turns.prompt_for(template, _TOOLS, enable_thinking=False))
+                texts.append(prompt_for(template, _TOOLS, enable_thinking=False))
         self.template_text = "\n".join([self.prompt, *texts])
         self.text = "\n".join([self.template_text, *self.tokens])
         # No model writes "json" unless a constraint makes it.
@@ -95,12 +104,12 @@ class _Evidence:
         def turn(ids: Ids, newlines: bool = False) -> Turn | None:
             with suppress(TemplateError):
                 calls = _CALL_WITH_NEWLINES if newlines else _CALL
-                return turns.turn_for(template, _TOOLS, calls, ids)
+                return turn_for(template, _TOOLS, calls, ids)
             return None
 
         def reads(format: Format, newlines: bool = False) -> bool:
             written, calls = turn(format.ids, newlines), _CALL_WITH_NEWLINES if newlines else _CALL
-            return written is not None and turns.same(written.read(format), (calls, [], ""))
+            return written is not None and same(written.read(format), (calls, [], ""))
 
         def closeness(format: Format) -> tuple[object, ...]:
             written = turn(format.ids)
@@ -121,9 +130,9 @@ class _Evidence:
         if not fits:
             self._refuse(f"its chat template writes a call as {sample.text.strip()[:200]!r}")
 
-        if text := turns.reasoned_answer(template, _TOOLS):
+        if text := reasoned_answer(template, _TOOLS):
             nearest = max(fits, key=closeness)
-            fits = [f for f in fits if turns.parts_of(text, f)[0] == turns.REASONING]
+            fits = [f for f in fits if parts_of(text, f)[0] == REASONING]
             if not fits:
                 self._refuse(f"it writes calls as {nearest} does, but reasoning as {text!r}")
         # All of these read what the model writes, so of equals the one defined first will do.

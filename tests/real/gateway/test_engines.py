@@ -82,6 +82,16 @@ def test_a_client_that_leaves_aborts_the_generation(engine, gateway):
     assert script.outcome()["written"].count("word") < 1000
 
 
+def test_the_engines_masks_hold_a_custom_tool_to_its_grammar(engine, gateway):
+    grammar = 'start: "BEGIN\\n" ("+" /.*/ "\\n")+ "END"'
+    tool = {"type": "custom", "name": "edit"}
+    tool["format"] = {"type": "grammar", "syntax": "lark", "definition": grammar}
+    call = "<tool_call>edit<arg_key>input</arg_key><arg_value>{}</arg_value></tool_call>".format
+    script = engine.script(call("BEGIN\nno sign\nEND"), call("BEGIN\n+a < b\nEND"))
+    [item] = gateway.respond(script.cue, True, tools=[tool]).output
+    assert item.input == "BEGIN\n+a < b\nEND"
+
+
 def test_plain_completions(engine, gateway):
     cue = engine.script("It is cold.").cue
     reply = json.load(gateway.request("POST", "/v1/completions", {"prompt": cue}))

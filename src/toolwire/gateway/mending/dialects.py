@@ -8,6 +8,8 @@ from toolwire.syntax import Format
 from toolwire.syntax.nodes import fixed_text
 
 _MARKUP = re.compile(r"<[^/].{3}|\[[A-Z_]{4,}\]|\]<\]").match
+# Damaged markup still starts like this.
+_TELLS = ("<|", "<｜", "</｜", "<tool", "</tool", "<function", "<invoke")
 # Between them, they read the calls that open with ordinary punctuation, or in a fence.
 _BARE = ("llama3_json", "xlam", "pythonic")
 _BARE_OPENERS = ("{", "[", "```")
@@ -35,7 +37,10 @@ class Words:
 
 
 class Dialects:
-    """Of formats that read a text equally well, the one that comes first in `formats` wins."""
+    """Of formats that read a text equally well, the one that comes first in `formats` wins.
+
+    The very first reads along whenever any does, to rescue markup that no format has.
+    """
 
     def __init__(self, formats: Sequence[Format]) -> None:
         self.formats = formats
@@ -43,7 +48,7 @@ class Dialects:
         """By the marker that a reply starts with, the format of its reasoning or its channels."""
         self.starts: dict[str, list[Format]] = {}
         """By the text that a reply starts with, the formats in which it may be a call."""
-        users: dict[str, list[Format]] = {}
+        users: dict[str, list[Format]] = {tell: [] for tell in _TELLS}
         closers: set[str] = set()
         for format in formats:
             edges = boundaries(format)

@@ -28,9 +28,9 @@ from toolwire.tools import Tools
 class _Reading:
     """One format's view. Formats differ on whitespace, so places are counted without it."""
 
-    def __init__(self, format: Format, tools: Tools) -> None:
+    def __init__(self, format: Format, tools: Tools, rescues: bool) -> None:
         self.format = format
-        self.parser = Parser(format, tools, reasoning_open=False)
+        self.parser = Parser(format, tools, reasoning_open=False, rescue=rescues)
         self.marked = False
         """The text has one of the format's markers. Without one, only offered tools count."""
         self.events: list[Event] = []
@@ -54,9 +54,12 @@ class _Reading:
 
 
 class Leaks:
-    def __init__(self, dialects: Dialects, tools: Tools, kind: type[Content | Reasoning]) -> None:
+    def __init__(
+        self, dialects: Dialects, tools: Tools, kind: type[Content | Reasoning], rescues: bool
+    ) -> None:
         """Prose comes out as `kind`."""
         self._dialects, self._tools, self._kind = dialects, tools, kind
+        self._first, self._rescues = dialects.formats[0], rescues
         self._suspect = dialects.markers.initial.search
         self.trims = False
         """Newlines at the start of the text are layout."""
@@ -133,14 +136,14 @@ class Leaks:
         if any(offered.startswith(name) for offered in self._tools):
             return False
         if self._tools and (match := words.pattern.match(text)):
-            for format in self._dialects.starts[match[0]]:
+            for format in (self._first, *self._dialects.starts[match[0]]):
                 self._reading(format)
         self._started = True
         return True
 
     def _read(self, text: str) -> None:
         for match in self._dialects.markers.pattern.finditer(text if self._tools else ""):
-            for format in self._dialects.users[match[0]]:
+            for format in (self._first, *self._dialects.users[match[0]]):
                 self._reading(format).marked = True
         self._seen.append(text)
         self._held.append(text)
@@ -153,7 +156,7 @@ class Leaks:
         if not self._racing:
             self._racing, self._passed = True, _weight("".join(self._seen))
         if (reading := self._readings.get(format)) is None:
-            reading = self._readings[format] = _Reading(format, self._tools)
+            reading = self._readings[format] = _Reading(format, self._tools, self._rescues)
             reading.take(reading.parser.feed("".join(self._seen)))
         return reading
 
@@ -198,11 +201,15 @@ class Leaks:
             counts = any(offered) and left_over == reading.prose and finish == "stop"
         else:
             unseen = offered and reading.prose >= self._passed
-            counts = unseen or names_tool or (finish == "length" and "truncated" in kinds)
+            cut = finish == "length" and "truncated" in kinds
+            tidies = reading.format is self._first and {*kinds} == {"repaired"}
+            counts = unseen or names_tool or cut or tidies
         if not counts:
             return None
-        damage = kinds.count("malformed") + kinds.count("unknown_tool")
-        return any(offered), names_tool, -damage, -left_over, -len(kinds)
+        # If markup is left in a reading's prose, its calls may be examples in another's value.
+        markers = len(self._dialects.markers.pattern.findall(message.content + message.reasoning))
+        damage = sum(kind in ("malformed", "unknown_tool", "invalid") for kind in kinds)
+        return names_tool, -markers, any(offered), -damage, -left_over, -len(kinds)
 
     def _adopt(self, reading: _Reading) -> list[Event]:
         """Its events, less the prose that has passed."""

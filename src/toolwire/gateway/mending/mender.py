@@ -37,8 +37,9 @@ class Mender:
     ) -> None:
         self._dialects, self._parts, self._json_answer = dialects, parts, terms.json_answer
         self._tools = terms.tools if terms.allowed else Tools()
-        self._answer = Leaks(dialects, self._tools, Content)
-        self._thoughts = Leaks(dialects, self._tools, Reasoning)
+        self._answer = Leaks(dialects, self._tools, Content, terms.rescues)
+        self._thoughts = Leaks(dialects, self._tools, Reasoning, terms.rescues)
+        self._rescues = terms.rescues
         self._calls = Calls(terms.tools)
         self._start: list[str] | None = []
         """The content, until it shows whether it starts with a frame."""
@@ -107,7 +108,13 @@ class Mender:
     def _open_frame(self, format: Format) -> None:
         """Many formats share one kind of reasoning block, so it says nothing about their calls."""
         reads_calls = has_channels(format) and bool(self._tools)
-        self._frame = Parser(format, self._tools, reasoning_open=False, read_calls=reads_calls)
+        rescue = reads_calls and self._rescues
+        self._frame = Parser(
+            format, self._tools, reasoning_open=False, read_calls=reads_calls, rescue=rescue
+        )
+        if reads_calls:  # What that parser takes for prose is marked as such.
+            self._answer.disarm()
+            self._thoughts.disarm()
         self._frame_format, self._may_close = format, False
 
     def _routed(self, events: Iterable[Event]) -> list[Event]:
