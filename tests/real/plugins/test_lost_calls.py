@@ -11,6 +11,7 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.real.plugins.client import Answer
 from tests.real.plugins.families import serve_family
 from tests.real.plugins.schemas import WEATHER, WRITE, flat
 from tests.real.rigs import ENGINES
@@ -18,6 +19,7 @@ from toolwire.cli import main
 
 OSLO = ("weather", {"city": "Oslo", "days": 2})
 BROKEN = "</think><tool_call>write<arg_key>text</arg_key><arg_value>" + "confidential " * 120
+AS_JSON = json.dumps({"name": OSLO[0], "arguments": OSLO[1]})
 LOOP = "<tool_call>write" + "<arg_key>path</arg_key><arg_value>a</arg_value>" * 100
 
 streamed_and_whole = pytest.mark.parametrize("stream", [True, False])
@@ -46,12 +48,20 @@ def chat(client, text, stream, **fields):
     return list(response)[-1].id if stream else response.id
 
 
-def respond(client, text, stream, tool=None):
-    script = client.server.script(text, step=8)
+def respond(client, text, stream, *tools, step=8):
     response = client.openai.responses.create(
-        model=client.server.model, input=script.cue, tools=[tool or flat(WRITE)], stream=stream
+        model=client.server.model,
+        input=client.server.script(text, step=step).cue,
+        tools=[flat(tool) if "function" in tool else tool for tool in tools],
+        stream=stream,
     )
     return list(response)[-1].response if stream else response
+
+
+def summary(item):
+    if item.type == "function_call":
+        return item.name, json.loads(item.arguments)
+    return item.content[0].text
 
 
 def captured(client, id):
@@ -72,13 +82,56 @@ def count(client, name, **labels):
 
 @streamed_and_whole
 def test_responses_is_incomplete(client, stream):
-    response = respond(client, BROKEN, stream)
+    response = respond(client, BROKEN, stream, WRITE)
     assert (response.status, response.incomplete_details.reason) == (
         "incomplete",
         "max_output_tokens",
     )
     assert [item.status for item in response.output] == ["incomplete"] * stream
     assert captured(client, response.id)["text"] == BROKEN
+
+
+@pytest.mark.parametrize("step", [64, 150])
+@pytest.mark.parametrize("rest", ["Done.", "Done." * 200], ids=["at the end", "midway"])
+def test_responses_keeps_a_long_call_whole_when_reasoning_follows_it(client, step, rest):
+    call = ("write", {"path": "a", "text": "word " * 330})
+    text = f"</think>{client.text(call)}<think>One.</think>{client.text(OSLO)}<think>Two.</think>"
+    response = respond(client, text + rest, True, WRITE, WEATHER, step=step)
+    assert [summary(item) for item in response.output] == [call, "One.", OSLO, "Two.", rest]
+    assert [item.type for item in response.output[1::2]] == ["reasoning"] * 2
+
+
+def test_a_long_call_that_is_rescued_after_it_streamed_is_sent_again(client):
+    call = ("write", {"text": "word " * 300, "path": "a"})
+    text = "</think>" + client.text(call).replace("<arg_key>path", "path")
+    response = respond(client, text, True, WRITE)
+    assert [item.status for item in response.output] == ["incomplete", "completed"]
+    assert (response.status, summary(response.output[1])) == ("incomplete", call)
+    answer = client.ask(
+        client.server.script(text, step=8), stream=True, thinking=True, tools=[WRITE]
+    )
+    assert (answer.calls[1:], answer.finish) == ([call], "length")
+
+
+@streamed_and_whole
+@pytest.mark.parametrize(
+    ("text", "content", "calls"),
+    [
+        (f"<tool_call>{AS_JSON}</tool_call>", "", [OSLO]),
+        (f"```json\n{AS_JSON}\n```", "", [OSLO]),
+        ("Use `<tool_call>weather</tool_call>`.", "Use `<tool_call>weather</tool_call>`.", []),
+    ],
+    ids=["another dialect", "fenced", "quoted"],
+)
+def test_what_is_decided_late_reaches_the_client(client, stream, text, content, calls):
+    answer = client.ask(client.server.script(text), stream=stream, tools=[WEATHER, WRITE])
+    assert answer == Answer("", content, calls, "tool_calls" if calls else "stop")
+
+
+@streamed_and_whole
+def test_a_json_answer_is_not_taken_for_a_call(client, stream):
+    script, fields = client.server.script(AS_JSON), {"response_format": {"type": "json_object"}}
+    assert client.ask(script, stream=stream, tools=[WEATHER], **fields) == Answer("", AS_JSON)
 
 
 def test_responses_reports_no_broken_call_to_a_custom_tool_as_done(client):

@@ -27,7 +27,10 @@ class Turn(Struct):
     inline: bool = False
     """The client asked for reasoning to stay in the content."""
     whole_calls: bool = False
-    takes_pulses: bool = True
+    in_items: bool = False
+    """It is streamed as Responses items, where order shows and a pulse would open a message."""
+    backlog: list[Piece] = []
+    """Pieces that wait for a later delta, to keep their order among those items."""
     ending: Finish = "stop"
     """How the choice that is being read ended. Set just before its last text is read."""
     finish_reason: dict[str, Any] = {}
@@ -121,11 +124,18 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
 
     def parse_streaming_increment(self, new_text: str) -> _Result:
         reply = self._reply or self._start(self.turn.whole_calls)
-        return self._deliver(reply.feed(new_text), False)
+        if not self.turn.in_items:
+            return self._deliver(reply.feed(new_text), False)
+        if reply.ending is None:
+            self.turn.backlog += reply.feed(new_text)
+        return self._deliver(_take_delta(self.turn.backlog), False)
 
     def finish(self) -> _Result:
-        reply = self._reply or self._start(self.turn.whole_calls)
-        return self._deliver(self._finish(reply), True)
+        pieces = self._finish(self._reply or self._start(self.turn.whole_calls))
+        if not self.turn.in_items:
+            return self._deliver(pieces, True)
+        self.turn.backlog += pieces  # SGLang would merge them with the delta before.
+        return _Result()
 
     def _start(self, whole_calls: bool) -> Reply:
         deployment, turn, rewrite = self._deployment, self.turn, None
@@ -148,7 +158,7 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
         for piece in pieces:
             if type(piece) is Reasoning:
                 reasoning += piece.text
-            elif type(piece) in _SENT or (type(piece) is Pulse and self.turn.takes_pulses):
+            elif type(piece) in _SENT or (type(piece) is Pulse and not self.turn.in_items):
                 rest.append(piece)
         if not self.stream_reasoning:
             self._withheld.append(reasoning)
@@ -156,6 +166,18 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
             if rest or last:
                 reasoning, self._withheld = "".join(self._withheld), []
         return _Result(_handover(rest) if rest else "", reasoning)
+
+
+def _take_delta(pieces: list[Piece]) -> list[Piece]:
+    """Removes those that one delta can carry in order: SGLang sends its reasoning first."""
+    end, answered = len(pieces), False
+    for position, piece in enumerate(pieces):
+        if answered and type(piece) is Reasoning:
+            end = position
+            break
+        answered = answered or type(piece) in _SENT
+    taken, pieces[:] = pieces[:end], pieces[end:]
+    return taken
 
 
 class _Inline:

@@ -5,7 +5,7 @@ chosen.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from msgspec import Struct, structs
@@ -98,9 +98,31 @@ async def _make_request(
         turn.id = request.request_id
         turn.terms = structs.replace(turn.terms, json_answer=request.has_json_schema_constraint())
         turn.whole_calls = has_custom_tool(request.tools)
-        turn.takes_pulses = False  # one would open an empty message
+        turn.in_items = True
         setattr(request, _TURN, turn)
     return made
+
+
+def _response_events(
+    convert: Callable[..., Any],
+    serving: Any,
+    request: Any,
+    sampling_params: Any,
+    outputs: AsyncIterator[Any],
+    *args: Any,
+    **options: Any,
+) -> Any:
+    if turn := getattr(request, _TURN, None):
+        outputs = _with_backlog(outputs, turn)
+    return convert(serving, request, sampling_params, outputs, *args, **options)
+
+
+async def _with_backlog(outputs: AsyncIterator[Any], turn: Turn) -> AsyncIterator[Any]:
+    """Empty outputs follow the last, so that the detector is asked for the pieces that wait."""
+    async for output in outputs:
+        yield output
+    for _ in range(len(turn.backlog)):
+        yield {"text": ""}
 
 
 def _attach_turn(
@@ -167,6 +189,12 @@ _HOOKS: list[tuple[str, str, Any, Callable[..., Any]]] = [
     (f"{_MESSAGES}._generate_anthropic_stream", "self", HookType.AFTER, _message_events),
     (f"{_CHAT}._process_messages", "self request", HookType.AROUND, _process_messages),
     (f"{_RESPONSES}._make_request", "self request", HookType.AROUND, _make_request),
+    (
+        f"{_RESPONSES}.responses_stream_generator_non_harmony",
+        "self request sampling_params result_generator",
+        HookType.AROUND,
+        _response_events,
+    ),
     (
         "sglang.srt.parser.reasoning_parser.ReasoningParser.__init__",
         "self model_type stream_reasoning force_reasoning request",
