@@ -59,9 +59,7 @@ def test_the_report_goes_by_tool_and_kind_of_note(run):
     assert (status, err) == (0, "")
     assert (report["replies"], report["calls"], report["noted"]) == (8, 6, 4)
     assert report["lost"] == {"count": 1, "examples": ["chatcmpl-cut"]}
-    assert {
-        name: (t["calls"], t["dropped"], t["notes"]) for name, t in report["tools"].items()
-    } == {
+    assert {name: (t["calls"], t["lost"], t["notes"]) for name, t in report["tools"].items()} == {
         "weather": (5, 0, {"repeated_key": 1}),
         "write": (0, 1, {"truncated": 1, "stray": 1}),
         "(not offered)": (1, 0, {"unknown_tool": 1}),
@@ -86,6 +84,48 @@ def test_a_call_that_stays_text_is_lost_too(run):
     line = changed(format="hermes", text=text, finish="stop")
     report = json.loads(run(line, "--json")[1])
     assert (report["lost"]["count"], report["tools"]["write"]["notes"]) == (1, {"malformed": 1})
+
+
+WRITE = {"name": "write", "parameters": {"properties": {"a": {}, "b": {}}, "required": ["b"]}}
+
+
+@pytest.mark.parametrize(
+    ("rest", "choice"),
+    [("<arg_value><arg_key>b</arg_key><arg_value>y</arg_value></tool_call>", "auto"), ("", "none")],
+)
+def test_a_call_that_was_rescued_or_forbidden_is_not_lost(run, rest, choice):
+    text = f"<tool_call>write<arg_key>a</arg_key><arg_value>x{rest}"
+    line = changed(tools=[WRITE], text=text, finish="stop", tool_choice=choice)
+    report = json.loads(run(line, "--json")[1])
+    assert (report["noted"], report["lost"]["count"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("format", "body", "kind"),
+    [
+        ("hermes", '{"arguments": {"b": 1, "b": 2}, "name": "write"}</tool_call>', "repeated_key"),
+        ("glm47", '{"name": "write", "arguments": {"b": "te', "malformed"),
+    ],
+)
+def test_a_note_is_counted_under_a_tool_that_is_named_after_it(run, format, body, kind):
+    line = changed(format=format, tools=[WRITE], text=f"<tool_call>{body}", finish="stop")
+    tools = json.loads(run(line, "--json")[1])["tools"]
+    assert {name: tool["notes"] for name, tool in tools.items()} == {"write": {kind: 1}}
+
+
+def test_explain_lists_what_the_client_got(run):
+    out = run(b"".join(LINES), "--explain", "chatcmpl-single")[1]
+    assert out.count("weather({") == 1 and "stray: a call was withheld" in out
+    line = changed(tools=[], text="<tool_call>write</tool_call>", finish="stop")
+    out = run(line, "--explain", "chatcmpl-cut")[1]
+    assert "no calls" in out and "markup of calls as text" in out
+
+
+def test_explain_shows_a_captured_note_that_the_text_does_not_give(run):
+    note = {"kind": "malformed", "message": "it cannot be read", "raw": '{"city": Os' * 20}
+    out = run(changed(text="", notes=[note]), "--explain", "chatcmpl-cut")[1]
+    assert f"When it was captured:\nmalformed: it cannot be read: {note['raw']}" in out
+    assert "When it was captured" not in run(LINES[1], "--explain", "chatcmpl-cut")[1]
 
 
 def test_explain_shows_one_reply(run):
@@ -138,6 +178,17 @@ def test_a_file_as_it_was_copied_or_packed(run):
     assert "not a whole gzip file" in run(gzip.compress(whole)[:-20], name="cut.gz")[2]
     assert "not UTF-8" in run(whole.decode().encode("utf-16"))[2]
     assert run(b"")[0] == 0
+
+
+@pytest.mark.parametrize("indent", [2, "\t"])
+def test_a_file_that_was_indented(run, indent):
+    records = [json.loads(line) for line in LINES]
+    expected = run(b"".join(LINES))
+    assert run("\r\n".join(json.dumps(r, indent=indent) for r in records).encode()) == expected
+    assert run(json.dumps(records, indent=indent).encode()) == expected
+    status, out, err = run(json.dumps(records[0], indent=indent)[:-30].encode() + b"\n" + LINES[1])
+    assert status == 0 and "chatcmpl-cut" in out
+    assert err.startswith("toolwire: skipped line 1: ") and err.count("\n") == 1
 
 
 def test_stored_text_cannot_command_the_terminal(run):

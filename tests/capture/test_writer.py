@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from toolwire.capture import Capture, Record, parse_size, writer
+from toolwire.events import Note
 from toolwire.wire import Reply, Terms
 
 TOOLS = [{"name": "find", "description": "Finds.", "parameters": {"type": "object"}}]
@@ -55,6 +56,14 @@ def test_a_line_holds_what_a_parse_needs(path):
         "finish": "length",
         "notes": [{"kind": "truncated", "message": reply().notes[0].message}],
     }
+
+
+def test_a_note_keeps_raw_text_that_is_not_in_the_reply(path):
+    """A chat endpoint sends its calls beside the text."""
+    noted = reply("Hello.")
+    noted.notes.append(Note("malformed", "it cannot be read", '{"q": te'))
+    write(path, {"a": noted})
+    assert lines(path)[0]["notes"][0]["raw"] == '{"q": te'
 
 
 @pytest.mark.parametrize(("keep_all", "kept"), [(False, ["a"]), (True, ["a", "b"])])

@@ -17,11 +17,13 @@ from toolwire.wire import Reply
 VERSION = 1
 
 
-class StoredNote(Struct, frozen=True):
-    """A note without its raw text, which the reply holds. Any release's kinds can be read."""
+class StoredNote(Struct, frozen=True, omit_defaults=True):
+    """Any release's kinds can be read."""
 
     kind: str
     message: str
+    raw: str = ""
+    """Only if the reply's text lacks it, as it lacks the calls that a chat endpoint has read."""
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -44,7 +46,7 @@ class Record(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, id: str, reply: Reply) -> "Record":
         """A reply that was made with `keep_text`. One that was never finished counts as cut."""
-        terms, format = reply.terms, reply.format
+        terms, format, text = reply.terms, reply.format, reply.text
         return cls(
             version=VERSION,
             id=id,
@@ -57,9 +59,12 @@ class Record(Struct, frozen=True, kw_only=True):
             json_answer=terms.json_answer,
             stop=terms.stop,
             reasoning_open=terms.opens_in_reasoning(format),
-            text=reply.text,
+            text=text,
             finish="stop" if reply.ending == "stop" else "length",
-            notes=[StoredNote(note.kind, note.message) for note in reply.notes],
+            notes=[
+                StoredNote(note.kind, note.message, "" if note.raw in text else note.raw)
+                for note in reply.notes
+            ],
         )
 
     def line(self) -> bytes:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from msgspec import MsgspecError, to_builtins
+from msgspec import MsgspecError, structs, to_builtins
 from tqdm import tqdm
 
 from toolwire.cli.parse import print_explanation
@@ -17,7 +17,7 @@ from toolwire.parsing import parse
 from toolwire.replay.captured import captured_case
 from toolwire.replay.case import Case, replay
 from toolwire.replay.differences import Difference, compare
-from toolwire.replay.lines import decode, read_lines
+from toolwire.replay.lines import decode, read_records
 from toolwire.replay.report import Count, Report
 
 _SHOWN = 72
@@ -72,7 +72,7 @@ def _cases(args: argparse.Namespace, report: Report, wanted: bytes = b"") -> Ite
         model = LoggedModel(args.model, args.format)
     size = os.path.getsize(args.file) if args.file != "-" else None
     with tqdm(total=size, unit="B", unit_scale=True, leave=False, disable=None) as bar:
-        for number, text in read_lines(args.file, bar.update):
+        for number, text in read_records(args.file, bar.update):
             if wanted not in text:
                 continue
             try:
@@ -119,10 +119,12 @@ def _explain(case: Case) -> None:
         f"finish_reason {outcome.finish_reason}",
     ]
     print(inert(f"{case.id}: {', '.join(facts)}"))
-    if terms.mode == "none":
+    if not terms.tools:
+        print("The request has no tools, so the client gets any markup of calls as text.")
+    elif terms.mode == "none":
         print("The request allows no calls, so the client gets none.")
     print()
-    message = parse(
+    spans = parse(
         case.text,
         case.format,
         terms.tools or None,
@@ -130,8 +132,14 @@ def _explain(case: Case) -> None:
         finish=case.finish,
         spans=True,
         rescue=terms.rescues,
-    )
-    print_explanation(case.text, message)
+    ).spans
+    # The calls and notes are the reply's, which also goes by the request's terms.
+    print_explanation(case.text, structs.replace(outcome.message, spans=spans))
+    stored = case.stored_notes or []
+    if stored and (outcome.changed or any(note.raw for note in stored)):
+        print("\nWhen it was captured:")
+        for note in stored:
+            print(inert(": ".join(filter(None, (note.kind, note.message, note.raw)))))
     if (differences := compare(case, outcome.message)) is not None:
         print("\n" + ("\n".join(map(_described, differences)) or "The engine read it the same."))
 
@@ -168,11 +176,11 @@ def _print_report(report: Report) -> None:
 
     if report.tools:
         differs = ["Differences"] if report.compared else []
-        tools: list[Sequence[object]] = [("Tool", "Calls", "Dropped", *differs, "Notes")]
+        tools: list[Sequence[object]] = [("Tool", "Calls", "Lost", *differs, "Notes")]
         for name, counts in sorted(report.tools.items(), key=lambda t: (-t[1].notes.total(), t[0])):
             notes = ", ".join(f"{kind} {count:,}" for kind, count in counts.notes.most_common())
             tools.append(
-                (name, counts.calls, counts.dropped, *[counts.differences][: len(differs)], notes)
+                (name, counts.calls, counts.lost, *[counts.differences][: len(differs)], notes)
             )
         print()
         _print_table(tools)

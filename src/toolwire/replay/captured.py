@@ -28,8 +28,7 @@ def captured_case(line: dict[str, Any], chosen: str | None) -> Case:
         reasoning_open=record.reasoning_open,
     )
     format = _format(record.format, record.suffix, chosen)
-    kinds = frozenset(note.kind for note in record.notes)
-    return Case(record.id, format, terms, record.text, record.finish, stored_kinds=kinds)
+    return Case(record.id, format, terms, record.text, record.finish, stored_notes=record.notes)
 
 
 @lru_cache(maxsize=32)

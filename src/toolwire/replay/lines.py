@@ -1,4 +1,4 @@
-"""A JSON Lines file, a line at a time."""
+"""A JSON Lines file, an object at a time."""
 
 import codecs
 import gzip
@@ -15,8 +15,32 @@ MAX_LINE = 64 * 2**20
 """Several times a line with a million tokens of prompt."""
 
 
-def read_lines(path: str, on_progress: Callable[[int], object]) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank, by number. `on_progress` is told of the bytes read."""
+def read_records(path: str, on_progress: Callable[[int], object]) -> Iterator[tuple[int, bytes]]:
+    """Each object's text, with the number of its first line. `on_progress` is told of bytes read.
+
+    An object is one line, unless it was indented, as by `jq`, perhaps in an array with the others.
+    """
+    first, indent, record = 0, b"", bytearray()
+    for number, line in _read_lines(path, on_progress):
+        if record and line.startswith(indent + b"{"):  # The last one was never closed.
+            yield first, bytes(record)
+            record.clear()
+        if not record and line.strip() == b"{":
+            first, indent, record = number, line[: line.index(b"{")], bytearray(line)
+        elif not record:
+            if line.strip() not in (b"[", b"]"):
+                yield number, line
+        elif line.rstrip().removesuffix(b",") == indent + b"}":
+            yield first, bytes(record) + b"}"
+            record.clear()
+        elif len(record) <= MAX_LINE:
+            record += line
+    if record:
+        yield first, bytes(record)
+
+
+def _read_lines(path: str, on_progress: Callable[[int], object]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, by number."""
     with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stored:
         packed, position, number = path.endswith(".gz"), 0, 0
         file = gzip.open(stored) if packed else stored  # noqa: SIM115
@@ -47,8 +71,7 @@ def decode(text: bytes | str) -> Any:
     except UnicodeError:
         raise ValueError("it is not UTF-8 text") from None
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"it is not JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}"
-        ) from None
+        cause = error.msg.removesuffix(" at")
+        raise ValueError(f"it is not JSON: {cause} at its character {error.pos + 1}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None

@@ -25,7 +25,7 @@ class Count(Struct):
 
 class ToolCounts(Struct):
     calls: int = 0
-    dropped: int = 0
+    lost: int = 0
     notes: Counter[str] = field(default_factory=Counter)
     differences: int = 0
 
@@ -49,16 +49,14 @@ class Report(Struct):
         self.replies += 1
         self.calls += len(outcome.message.calls)
         self.noted += bool(outcome.notes)
-        if outcome.lost_call:
+        if outcome.lost:
             self.lost.add(case.id)
-        kinds = {note.kind for _, note in outcome.notes}
-        # A reply that was aborted or abandoned is stored before its parser notes the cut.
-        if case.stored_kinds not in (None, kinds, kinds - {"truncated"}):
+        if outcome.changed:
             self.changed.add(case.id)
         for call in outcome.message.calls:
             self._tool(case, call.name).calls += 1
-        for name in outcome.dropped:
-            self._tool(case, name).dropped += 1
+        for name in outcome.lost:
+            self._tool(case, name).lost += 1
         for tool, note in outcome.notes:
             self._tool(case, tool).notes[note.kind] += 1
             self.notes.setdefault(note.kind, Count()).add(case.id)
