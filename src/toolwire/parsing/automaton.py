@@ -1,16 +1,20 @@
 """Compiles a description into the machine's states, once per format."""
 
-from toolwire.codecs.literal import JSON_STRING, PARTIAL_ESCAPE, WHOLE_ESCAPE
+from typing import Final
+
+from toolwire.codecs.literal import PARTIAL_ESCAPE, WHOLE_ESCAPE
 from toolwire.codecs.typed import ENTITIES
 from toolwire.parsing import lanes
 from toolwire.parsing.lanes import Lane
-from toolwire.parsing.padding import end_tokens
+from toolwire.parsing.padding import EndTokens
 from toolwire.parsing.scanner import Scanner
 from toolwire.parsing.states import Edge, Gap, LiteralValue, RawValue, State, Text, WordSlot
 from toolwire.parsing.tags import LOOKALIKE, LOOKALIKE_PARTIAL, CallTags
 from toolwire.syntax import HEADER, Block, Elements, Format, Literal, Marker, Packed, Raw, Word
 from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Place, Step, paths, stops
+
+_LAYOUTS: Final = ("", " ", "\n", "\n\n")
 
 
 class Automaton:
@@ -23,7 +27,7 @@ class Automaton:
         self._gaps: dict[Place, Gap] = {}
         self._unconnected: list[Place] = []
 
-        self.end_tokens = end_tokens(format)
+        self.end_tokens = EndTokens(format)
         self.call_tags = CallTags(format)
         self.reasoning_closers = _reasoning_scanner(list(stops(format, "reasoning")), format)
         self.content = self._prose(graph.prose["content"])
@@ -40,6 +44,11 @@ class Automaton:
             self._connect_slot(state, place)
         while self._unconnected:
             self._connect_gap(self._unconnected.pop())
+        for gap in self._gaps.values():
+            gap.lane = Lane(lanes.NOTHING, (), _undecided(gap, 2))
+        for state in self._slots.values():
+            if isinstance(state, RawValue):
+                self._open_raw_lanes(state)
 
     def _prose(self, place: Place) -> Text:
         state = self._slots[place]
@@ -87,13 +96,16 @@ class Automaton:
         elif isinstance(state, WordSlot):
             state.scanner = Scanner(state.edges, suffix=self.format.suffix)
             state.then = self._gap(place)
+            ends = "".join({text[0] for text in state.edges})
+            state.lane = Lane(lanes.WORD, (), state.scanner.prefixes, guards=ends + " \n")
 
     def _connect_text(self, state: Text) -> None:
         markers, suffix = list(state.edges), self.format.suffix
         if state.is_answer:
-            state.scanner = Scanner(markers, (), suffix, LOOKALIKE, LOOKALIKE_PARTIAL)
-            openings = [*self._openings(state), "`", "~"]
-            state.lane = Lane(lanes.CONTENT, openings, r"<\S|(?<![^\n])\{", "{")
+            state.scanner = Scanner(markers, (), suffix, LOOKALIKE, LOOKALIKE_PARTIAL, "<{")
+            openings, lookalike = self._openings(state), r"<\S|\{(?<![^\n]\{)"
+            state.lane = Lane(lanes.CONTENT, openings, (), lookalike, "{`~")
+            state.lane_near_quote = Lane(lanes.NEAR_QUOTE, openings, (), lookalike, "{")
         elif state.is_reasoning:
             state.scanner = _reasoning_scanner(markers, self.format)
             state.lane = Lane(lanes.REASONING, self._openings(state))
@@ -104,25 +116,34 @@ class Automaton:
         # An element's opener takes no edge, but has to be counted.
         markers = [*state.edges, *filter(None, [state.prefix])]
         held = list(ENTITIES) if state.entities else []
-        escapes = (WHOLE_ESCAPE, PARTIAL_ESCAPE + r"\Z") if state.escapes else ("", "")
+        escapes = (WHOLE_ESCAPE, PARTIAL_ESCAPE + r"\Z", "\\") if state.escapes else ("", "", "")
         state.scanner = Scanner(markers, held, self.format.suffix, *escapes)
         state.closers = tuple(text for text, edge in state.edges.items() if edge.is_tag)
+
+    def _open_raw_lanes(self, state: RawValue) -> None:
         openings = self._openings(state) + ["\\"] * state.escapes
-        state.streaming_lane = Lane(lanes.RAW_STRING, openings)
-        state.holding_lane = Lane(lanes.RAW_HELD, openings)
+        undecided = {text for text in state.scanner.prefixes if text.strip()}
+        for closer, edge in state.edges.items():
+            # A closer decides nothing until the call goes on after it.
+            if edge.consumes and not state.prefix and isinstance(edge.target, Gap):
+                undecided |= {closer + text for text in edge.target.lane.undecided}
+        state.lane = Lane(lanes.RAW_STRING, openings, undecided)
+        state.holding_lane = Lane(lanes.RAW_HELD, openings, undecided)
 
     def _connect_literal(self, state: LiteralValue, place: Place) -> None:
         state.then = self._gap(place)
         state.id_may_follow = self.format.ids.strict and self._id_may_follow(place)
-        padding, quote = self.end_tokens.spellings, state.dialect.quote
-        state.lanes = {
+        padding, quote = self.end_tokens.scanner.spellings, state.dialect.quote
+        state.lane = Lane(lanes.LITERAL, padding)
+        state.string_lanes = {
             closer: Lane(lanes.RAW_STRING, [*padding, closer, "\\"]) for closer in ("'", quote)
         }
-        more_than_text = rf"\A(?!{JSON_STRING}\Z)" if state.is_json else r'["\\\x00-\x1f]'
-        state.lanes['"'] = Lane(lanes.JSON_STRING, padding, more_than_text, r'"\\\x00-\x1f')
+        # The commonest escapes pass too. Any other needs the reader.
+        more_than_text = r'["\x00-\x1f]|\\[^nrt]' if state.is_json else r'["\\\x00-\x1f]'
+        state.string_lanes['"'] = Lane(lanes.JSON_STRING, padding, (), more_than_text)
 
     def _openings(self, state: State) -> list[str]:
-        return [*state.scanner.spellings, *self.end_tokens.spellings]
+        return [*state.scanner.spellings, *self.end_tokens.scanner.spellings]
 
     def _connect_gap(self, place: Place) -> None:
         gap, steps = self._gaps[place], self._graph.steps(place)
@@ -167,6 +188,17 @@ class Automaton:
             onward = [step.to for step in self._graph.steps(at) if not step.ends_call]
             reached += [to for to in dict.fromkeys(onward) if to not in reached]
         return any(isinstance(at.item, Word) and at.item.role == "id" for at in reached)
+
+
+def _undecided(gap: Gap, depth: int) -> set[str]:
+    """The common texts that lead from a gap to no slot and no event, over some markers."""
+    texts = {"", *gap.scanner.prefixes}
+    for marker, edge in gap.edges.items() if depth > 1 else ():
+        target = edge.target
+        if edge.consumes and not edge.eventful and isinstance(target, Gap):
+            is_boundary = target.closes or target.home or target.after_calls
+            texts |= set() if is_boundary else {marker + text for text in _undecided(target, 1)}
+    return {layout + text for layout in _LAYOUTS for text in texts}
 
 
 def _reasoning_scanner(markers: list[str], format: Format) -> Scanner:

@@ -44,7 +44,7 @@ def give_up(machine: Machine) -> None:
 
 def _end_prose(machine: Machine, state: Text, rest: str, stopped: bool) -> bool:
     automaton, pending = machine.automaton, machine.pending
-    is_marker = state.scanner.may_become(rest) or automaton.end_tokens.may_become(rest)
+    is_marker = state.scanner.may_become(rest) or automaton.end_tokens.scanner.may_become(rest)
     if not stopped and is_marker and _is_markup(rest):
         machine.prose.end(False)
         machine.drop_rest(Note("truncated", "the text ends inside a marker"))
@@ -86,7 +86,7 @@ def _may_end_after_call(machine: Machine, gap: Gap, stopped: bool) -> bool:
 def _end_calls(machine: Machine, state: State, rest: str, stopped: bool) -> bool:
     pending = machine.pending
     if isinstance(state, WordSlot):
-        if machine.call is not None and not accept_word(machine, state, rest):
+        if machine.call is not None and not accept_word(machine, state, rest.strip()):
             return False
         pending.position += len(rest)
         machine.enter(state.then)

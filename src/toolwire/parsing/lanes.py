@@ -1,4 +1,4 @@
-"""A shortcut for streams: which chunks a state can pass on without a closer look."""
+"""A shortcut for streams: which chunks a state can pass on, or hold, without a closer look."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,9 @@ from typing import Final
 
 from toolwire.parsing.scanner import Pattern
 
-# What becomes of a chunk that passes.
+# What becomes of a chunk in which no marker can start.
+NOTHING: Final = 0
+"""It needs the machine all the same."""
 CONTENT: Final = 1
 REASONING: Final = 2
 JSON_STRING: Final = 3
@@ -15,28 +17,41 @@ RAW_STRING: Final = 4
 """It is part of a string, and needs JSON's escapes."""
 RAW_HELD: Final = 5
 """It is part of a value that is typed at its end."""
+LITERAL: Final = 6
+"""It goes to the reader of the literal that is open."""
+WORD: Final = 7
+"""It is part of a name or key, and waits for the rest."""
+NEAR_QUOTE: Final = 8
+"""It is content, at a place where any text may open or close a quote."""
+
+_ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
 
 
 class Lane:
-    """Passes a chunk that has none of `openings`, ends in no start of one, and misses `veto`.
+    """`openings` are the spellings at which the state may act, and `veto` any other pattern."""
 
-    Most chunks have none of the characters that those start with, which is quicker to see.
-    """
-
-    def __init__(self, kind: int, openings: Iterable[str], veto: str = "", vetoed: str = ""):
-        """`vetoed` is a character class, one of which any match of `veto` holds."""
+    def __init__(
+        self,
+        kind: int,
+        openings: Iterable[str] = (),
+        undecided: Iterable[str] = (),
+        veto: str = "",
+        guards: str = "",
+    ) -> None:
         self.kind = kind
-        # Two characters tell most text from a marker. The lanes hold back a last newline anyway.
-        starts = {text.lstrip("\r\n")[:2] or text[0] for text in openings}
-        initials = re.escape("".join(sorted({text[0] for text in starts})))
-        self._guard = Pattern(initials and f"[{initials}{vetoed}]")
-        options = [*map(re.escape, sorted(starts)), initials and rf"[{initials}]\Z", veto]
-        self._veto = Pattern("|".join(filter(None, options)))
+        self.undecided = frozenset(undecided)
+        """Common texts that decide nothing, and so can wait for the next chunk."""
+        spellings = list(openings)
+        self.holds_newlines = any(text[0] in "\r\n" for text in spellings)
+        # Two characters tell most text from a marker.
+        starts = {text.lstrip("\r\n")[:2] or text[0] for text in spellings}
+        self.initials = "".join({text[0] for text in starts}) + "\\" * (kind == JSON_STRING)
+        """One of these at the end of a chunk waits for the next."""
+        guards += _ESCAPED if kind in (JSON_STRING, RAW_STRING) else "\r\n" * self.holds_newlines
+        self.guards = frozenset(self.initials + guards)
+        """A chunk that has none of these passes as it is."""
+        self.veto = Pattern("|".join(filter(None, [*map(re.escape, sorted(starts)), veto])))
+        """A chunk that has some still passes unless this is found in it."""
 
-    def passes(self, chunk: str) -> bool:
-        if self._guard.compiled().search(chunk) is None:
-            return True
-        return self._veto.compiled().search(chunk) is None
 
-
-CLOSED: Final = Lane(0, ())
+CLOSED: Final = Lane(NOTHING)

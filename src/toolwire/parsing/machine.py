@@ -172,7 +172,7 @@ class Machine:
 
     def enter(self, state: State) -> None:
         self.state = state
-        self.entered = self.pending.offset()
+        self.entered = self.pending.base + self.pending.position
         if isinstance(state, Gap):
             if (state.closes or state.home or state.after_calls) and self.guesses.closer is None:
                 self._pass_boundary(state)

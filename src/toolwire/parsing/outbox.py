@@ -24,7 +24,7 @@ class Outbox:
         self._index = -1
         self._identical: dict[int, int] = {}
         self._name = ""
-        self._sent: list[str] = []
+        self.sent: list[str] = []
         """The JSON of the unclosed call."""
         self.withholding = False
         self.begun = 0
@@ -67,17 +67,12 @@ class Outbox:
         self.begun += 1
         self._next.append(CallStart(index, id or self._ids.new(name, index), name))
         if not self.withholding:
-            self.unclosed, self._name, self._sent = index, name, []
+            self.unclosed, self._name, self.sent = index, name, []
 
     def write(self, json: str) -> None:
         self._next.append(Arguments(self._index, json))
         if not self.withholding:
-            self._sent.append(json)
-
-    def stream(self, json: str) -> list[Event]:
-        """As `write` and `take`, when nothing else is waiting."""
-        self._sent.append(json)
-        return [Arguments(self._index, json)]
+            self.sent.append(json)
 
     def end_call(self, name: str, digest: int) -> None:
         """`digest` is equal for equal arguments."""
@@ -101,7 +96,7 @@ class Outbox:
         if self.withholding:
             self._forget_withheld_start()
         elif self.unclosed >= 0:
-            sent = "".join(self._sent)
+            sent = "".join(self.sent)
             if name == self._name and json.startswith(sent):
                 self.write(json[len(sent) :])
                 return

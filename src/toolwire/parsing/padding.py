@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from toolwire.parsing.scanner import Scanner
+from toolwire.parsing.scanner import Pattern, Scanner
 from toolwire.syntax import Format
 
 PAD_TOKENS: Final = (
@@ -14,23 +14,35 @@ PAD_TOKENS: Final = (
 _NOT_SPACE: Final = re.compile(r"\S|\Z")
 
 
-def end_tokens(format: Format) -> Scanner:
-    return Scanner([*format.end_of_turn, *PAD_TOKENS], suffix=format.suffix)
+class EndTokens:
+    def __init__(self, format: Format) -> None:
+        self.scanner = Scanner([*format.end_of_turn, *PAD_TOKENS], suffix=format.suffix)
+        starts = {text[:3] for text in self.scanner.spellings}
+        cut = {re.escape(text[:size]) + r"\Z" for text in starts for size in (1, 2)}
+        self.start = Pattern("|".join(sorted({*map(re.escape, starts), *cut})))
+        """Finds where one may start, going by three characters."""
 
 
 class Padding:
     """Holds back a run of such tokens until other text follows, so no state sees a trailing one."""
 
-    def __init__(self, tokens: Scanner) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: EndTokens) -> None:
+        self._tokens = tokens.scanner
+        self._start = tokens.start.compiled()
         self._run: list[str] = []
         self._partial = ""
         """What may be the start of a further token."""
         self.holding = False
 
+    def may_end(self, chunk: str) -> bool:
+        """Whether a chunk may end in padding."""
+        if len(chunk) > self._tokens.longest:
+            chunk = chunk.rstrip()[-self._tokens.longest :]
+        return self._start.search(chunk) is not None
+
     def strip(self, chunk: str) -> str:
         """The text that is now known not to be padding."""
-        if not self.holding and not self._tokens.may_start_in(chunk):
+        if not self.holding and not self.may_end(chunk):
             return chunk
         text, run = self._partial + chunk, self._run
         end, position = len(text), 0

@@ -1,10 +1,11 @@
 """The parser that users hold."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Final
 
 from toolwire.codecs.jsontext import escape
-from toolwire.events import Content, Event, Finish, Reasoning
+from toolwire.codecs.literal import DONE
+from toolwire.events import Arguments, Content, Event, Finish, Reasoning
 from toolwire.formats import resolve
 from toolwire.parsing import lanes
 from toolwire.parsing.automaton import automaton
@@ -18,6 +19,9 @@ from toolwire.parsing.start import starts_in_reasoning
 from toolwire.parsing.states import LiteralValue, RawValue, Text
 from toolwire.parsing.turn import Turn
 from toolwire.syntax import Format
+
+_SHORT: Final = 48
+"""Characters up to which looking each one up is quicker than a search."""
 
 
 def new_turn(format: Format, rules: Rules, reasoning_open: bool, traced: bool) -> Turn:
@@ -51,52 +55,124 @@ class Parser:
             reasoning_open = starts_in_reasoning(format, prompt) if prompt else by_default
         rules = Rules(Offer(tools), read_calls, rescue)
         self._turn = new_turn(format, rules, reasoning_open, False)
-        self._pending = self._turn.machine.pending
-        self._outbox = self._turn.machine.outbox
-        self._padding = Padding(self._turn.machine.automaton.end_tokens)
-        self._lane = CLOSED
+        self._machine = self._turn.machine
+        self._padding = Padding(self._machine.automaton.end_tokens)
         self._finished = False
+        self._lane = CLOSED
+        self._held = ""
+        """Text that the turn has yet to be given."""
+        self._passed: list[str] = []
+        """Text of a value that a lane has passed on, and that the turn has yet to hear of."""
+        self._index = 0
+        self._sent: list[str] = []
 
     def feed(self, chunk: str) -> list[Event]:
         """The events that this much more text decides."""
-        lane, pending = self._lane, self._pending
+        if self._held:
+            chunk, self._held = self._held + chunk, ""
+        lane = self._lane
         kind = lane.kind
-        text = pending.text + chunk
-        if not (kind and text and lane.passes(text)):
+        # Most chunks end here. A lane gives what the machine would, without its steps.
+        if kind and 0 < len(chunk) < _SHORT and lane.guards.isdisjoint(chunk):
+            if kind <= lanes.REASONING:
+                if chunk[-1] > " ":
+                    return [Content(chunk) if kind == lanes.CONTENT else Reasoning(chunk)]
+            elif kind <= lanes.RAW_STRING:
+                self._passed.append(chunk)
+                self._sent.append(chunk)
+                return [Arguments(self._index, chunk)]
+            elif kind == lanes.RAW_HELD:
+                self._passed.append(chunk)
+                return []
+            elif kind == lanes.WORD:
+                self._held = chunk
+                return []
+        elif chunk in lane.undecided:
+            self._held = chunk
+            return []
+        elif not chunk or kind in (lanes.NOTHING, lanes.WORD):
             return self._read(chunk)
-
-        # Most chunks come this far. They give what the machine would, without its steps.
-        if kind == lanes.JSON_STRING:
-            pending.pass_value(text, "")
-            return self._outbox.stream(text)
-        # Whitespace at the end may be layout, or the start of a marker.
-        body = text.rstrip() if kind <= lanes.REASONING else text.rstrip("\r\n")
-        if not body:
-            return self._read(chunk) if len(text) > 32 else self._hold(chunk)
-        if kind <= lanes.REASONING:
-            pending.pass_prose(body, text[len(body) :])
-            return [Content(body) if kind == lanes.CONTENT else Reasoning(body)]
-        pending.pass_value(body, text[len(body) :])
-        return self._outbox.stream(escape(body)) if kind == lanes.RAW_STRING else []
+        elif lane.veto.compiled().search(chunk) is not None:
+            is_literal = isinstance(self._machine.state, LiteralValue)
+            if is_literal and not self._padding.may_end(chunk):
+                return self._pass_literal(chunk)
+            return self._read(chunk)
+        return self._pass(lane, chunk)
 
     def finish(self, reason: Finish = "stop") -> list[Event]:
         """The last events. `reason` is "length" if the model did not end its turn."""
         check_finish(reason)
         if self._finished:
             return []
-        self._finished, self._lane = True, CLOSED
-        return self._turn.finish(self._padding.finish(reason == "stop"), reason)
+        self._catch_up()
+        text = self._padding.strip(self._held) + self._padding.finish(reason == "stop")
+        self._finished, self._lane, self._held = True, CLOSED, ""
+        return self._turn.finish(text, reason)
 
-    def _hold(self, chunk: str) -> list[Event]:
-        self._pending.extend(chunk)
+    def _pass(self, lane: Lane, chunk: str) -> list[Event]:
+        """Passes a chunk, but for an end that may be layout or the start of a marker."""
+        kind = lane.kind
+        if kind == lanes.LITERAL:
+            return self._read(chunk) if chunk[-1] in lane.initials else self._pass_literal(chunk)
+        is_prose = kind <= lanes.REASONING or kind == lanes.NEAR_QUOTE
+        body = chunk[:-1] if chunk[-1] in lane.initials else chunk
+        if is_prose:
+            # Spaces before a marker are layout only if they start a line.
+            bare = body.rstrip()
+            body = body if len(body) < len(chunk) and not body[len(bare) :].strip(" ") else bare
+        elif lane.holds_newlines:
+            body = body.rstrip("\r\n")
+        if len(chunk) - len(body) > _SHORT:
+            return self._read(chunk)
+        self._held = chunk[len(body) :]
+        if not body:
+            return []
+        if kind == lanes.REASONING:
+            return [Reasoning(body)]
+        if is_prose:
+            if kind == lanes.NEAR_QUOTE or "`" in body or "~" in body:
+                self._machine.prose.quotes.read(body)
+                self._lane = _open_lane(self._machine)
+            return [Content(body)]
+        self._passed.append(body)
+        if kind == lanes.RAW_HELD:
+            return []
+        json = escape(body) if kind == lanes.RAW_STRING else body
+        self._sent.append(json)
+        return [Arguments(self._index, json)]
+
+    def _pass_literal(self, chunk: str) -> list[Event]:
+        call, slot = self._machine.call, self._machine.state
+        assert call is not None and isinstance(slot, LiteralValue)
+        reader = call.value.reader
+        assert reader is not None
+        stop = reader.read(chunk, 0, len(chunk))
+        self._passed.append(chunk[:stop])
+        if stop < len(chunk) or reader.expect >= DONE:
+            return self._read(chunk[stop:])
+        self._lane = slot.lane_for(reader)
+        if json := reader.take():
+            self._sent.append(json)
+            return [Arguments(self._index, json)]
         return []
 
     def _read(self, chunk: str) -> list[Event]:
         if self._finished:
             raise RuntimeError("the parser is finished; a new reply needs a new Parser")
+        machine = self._machine
+        if self._passed:
+            self._catch_up()
         events = self._turn.read(self._padding.strip(chunk))
-        self._lane = CLOSED if self._padding.holding else _open_lane(self._turn.machine)
+        if self._padding.holding:
+            self._lane = CLOSED
+        else:
+            self._held, self._lane = machine.pending.give_back(), _open_lane(machine)
+            self._index, self._sent = machine.outbox.unclosed, machine.outbox.sent
         return events
+
+    def _catch_up(self) -> None:
+        self._machine.pending.pass_over("".join(self._passed))
+        self._passed.clear()
 
 
 def check_finish(reason: object) -> None:
@@ -107,12 +183,20 @@ def check_finish(reason: object) -> None:
 def _open_lane(machine: Machine) -> Lane:
     state, call = machine.state, machine.call
     if isinstance(state, Text):
-        return state.lane if machine.prose.may_stream() else CLOSED
-    if call is None or machine.outbox.withholding or not call.started:
+        if not machine.prose.may_stream():
+            return CLOSED
+        return (
+            state.lane
+            if machine.prose.quotes.is_idle() or not state.is_answer
+            else state.lane_near_quote
+        )
+    if machine.outbox.withholding:
         return CLOSED
     if isinstance(state, RawValue):
-        return state.streaming_lane if call.value.streaming else state.holding_lane
-    reader = call.value.reader
-    if isinstance(state, LiteralValue) and call.value.streaming and reader is not None:
-        return CLOSED if reader.is_deferring() else state.lanes.get(reader.quote, CLOSED)
-    return CLOSED
+        if call is None or not call.started:
+            return CLOSED
+        return state.lane if call.value.streaming else state.holding_lane
+    if isinstance(state, LiteralValue):
+        reader = call.value.reader if call is not None and call.value.streaming else None
+        return CLOSED if reader is None or machine.outbox.unclosed < 0 else state.lane_for(reader)
+    return state.lane

@@ -31,24 +31,25 @@ class Pending:
         """Leaves only unread text in the window. Text before `keep_from` is not needed again."""
         position, kept = self.position, keep_from - self.base
         if kept >= 0:
-            self._earlier.clear()
-        if position:
-            if kept < position:
-                self._earlier.append(self.text[max(kept, 0) : position])
-            self.text = self.text[position:]
-            self.base += position
-            self.position = 0
+            self._earlier = [self.text[kept:position]] if kept < position else []
+        elif position:
+            self._earlier.append(self.text[:position])
+        self.text = self.text[position:]
+        self.base += position
+        self.position = 0
 
-    def pass_value(self, read: str, unread: str) -> None:
-        """As if the window had been `read + unread`, and a value had taken the first part."""
-        self._earlier.append(read)
-        self.base += len(read)
-        self.text = unread
+    def give_back(self) -> str:
+        """Takes the unread text out of the window, for the caller to bring again."""
+        text, self.text = self.text, ""
+        return text
 
-    def pass_prose(self, read: str, unread: str) -> None:
-        """The same for prose, which has its meaning at once. Only untraced streams use it."""
-        self.start = self.base = self.base + len(read)
-        self.text = unread
+    def pass_over(self, text: str) -> None:
+        """Notes text of a value that was read without passing through the empty window.
+
+        Prose that passes so is never returned to, and a stream's offsets simply leave it out.
+        """
+        self._earlier.append(text)
+        self.base += len(text)
 
     def slice(self, start: int, stop: int) -> str:
         """The text between two offsets."""
@@ -60,8 +61,10 @@ class Pending:
         while reached > start and first:
             first -= 1
             reached -= len(earlier[first])
-        text = "".join(earlier[first:]) + self.text[: max(stop - base, 0)]
-        return text[max(start - reached, 0) : stop - reached]
+        text = "".join(earlier[first:])
+        if stop > base:
+            text += self.text[: stop - base]
+        return text[start - reached if start > reached else 0 : stop - reached]
 
     def seek(self, offset: int) -> None:
         """Goes on reading at an offset. Any meaning given to the text from there on is void."""

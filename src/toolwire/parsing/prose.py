@@ -49,7 +49,7 @@ class Prose:
         pending.position = stop
         if home.is_answer:
             if quoting:
-                self.quotes.read(text)
+                self.quotes.read_later(text)
             else:
                 self.quotes.pass_markup()
         elif not home.is_reasoning:
@@ -74,9 +74,7 @@ class Prose:
 
     def may_stream(self) -> bool:
         """Whether further plain text can go out as it is."""
-        if not self.spoken or self._pending.start != self._pending.offset():
-            return False
-        return self.home.is_reasoning or self.quotes.is_idle()
+        return self.spoken and self._pending.start == self._pending.offset()
 
     def _tell(self, stop: int) -> None:
         pending = self._pending

@@ -30,8 +30,16 @@ class Quotes:
         self._mark = ""
         self._length = 0
         self._starts_line = False
+        self._unread = ""
+
+    def read_later(self, text: str) -> None:
+        """As `read`. Most answers end with no markup after them, and are never asked about."""
+        if self._unread:
+            self.read(self._unread)
+        self._unread = text
 
     def read(self, text: str) -> None:
+        self._unread = ""
         position = 0
         if "`" in text or "~" in text:
             for match in _RUN.finditer(text):
@@ -48,16 +56,22 @@ class Quotes:
 
     def is_open(self) -> bool:
         """Whether markup that comes next is quoted."""
+        if self._unread:
+            self.read(self._unread)
         if self._mark:
             self._end_run("<")
         return bool(self.span or self._fence)
 
     def is_idle(self) -> bool:
         """Whether text without backticks or tildes, and not ending in space, changes nothing."""
+        if self._unread:
+            self.read(self._unread)
         return not (self._blank or self._mark or self.span or self._on_first_line)
 
     def pass_markup(self) -> None:
         """Markup ends a line for a fence's purposes: one can open or close right after it."""
+        if self._unread:
+            self.read(self._unread)
         self._blank = True
 
     def drop_span(self) -> None:

@@ -25,8 +25,9 @@ _HEADER: Final = 64
 
 
 def skip_space(text: str, position: int, end: int) -> int:
-    if position < end and text[position] not in " \t\r\n":
-        return position
+    for stop in (position, position + 1):
+        if stop >= end or text[stop] not in " \t\r\n":
+            return stop
     match = _NOT_SPACE.search(text, position, end)
     return end if match is None else match.start()
 
@@ -34,7 +35,9 @@ def skip_space(text: str, position: int, end: int) -> int:
 def read_gap(machine: Machine, gap: Gap, end: int) -> bool:
     pending, scanner = machine.pending, gap.scanner
     text = pending.text
-    start = pending.position = skip_space(text, pending.position, end)
+    start = pending.position
+    if text[start] <= " ":
+        start = pending.position = skip_space(text, start, end)
     if start == end or (end - start <= scanner.longest and scanner.may_become(text[start:end])):
         return False
     stop, marker = scanner.match(text, start, end)
@@ -119,8 +122,9 @@ def read_raw(machine: Machine, slot: RawValue, end: int) -> bool:
     pending, call = machine.pending, machine.call
     assert call is not None
     text, position = pending.text, pending.position
-    barred = min(machine.guesses.bar(CLOSER) - pending.base, end)
-    start, stop, marker = slot.scanner.next(text, max(position, barred), end)
+    barred = machine.guesses.bar(CLOSER) - pending.base
+    first = position if barred <= position else min(barred, end)
+    start, stop, marker = slot.scanner.next(text, first, end)
     edge = slot.edges.get(marker)
     if marker == OTHER:  # An escape, which may hold the closer.
         _pass_data(machine, call, slot, stop)

@@ -8,6 +8,9 @@ OTHER: Final = "\0"
 """Stands for a marker where a scanner's `other` pattern has matched."""
 OTHER_LENGTH: Final = 80
 """The most characters that pattern may look at."""
+_LONG: Final = 200
+_STRETCH: Final = 16_384
+_SKIPS: Final = 16
 _SUFFIX: Final = re.compile(r":\w{0,32}")
 _NEVER: Final = "(?!)"
 
@@ -31,7 +34,8 @@ class Scanner:
 
     `held` are spellings that mean nothing here, but that must not be cut through. Where a marker
     holds `suffix`, it may have another suffix or none. `other` is a pattern to stop at besides,
-    and `other_partial` matches wherever the text ends in what may become that.
+    and `other_partial` matches wherever the text ends in what may become that. Both start with
+    one of `other_initials`.
     """
 
     def __init__(
@@ -41,6 +45,7 @@ class Scanner:
         suffix: str = "",
         other: str = "",
         other_partial: str = "",
+        other_initials: str = "",
     ) -> None:
         self._suffix = suffix
         self._markers = {text: text for text in markers}
@@ -49,11 +54,16 @@ class Scanner:
             self._markers |= {text.replace(suffix, ""): text for text in self._markers}
         self.spellings = [*self._markers, *held]
         self.longest = max(map(len, self.spellings), default=0) + (66 if suffix else 0)
-        self._prefixes = {text[:size] for text in self.spellings for size in range(1, len(text))}
+        self.prefixes = {text[:size] for text in self.spellings for size in range(1, len(text))}
         self._longest_first = sorted(self._markers, key=len, reverse=True)
         self._lead = 0 if other else max([len(t) - len(t.lstrip()) for t in self._markers] + [0])
         self._initials = "".join({text[0] for text in self.spellings})
 
+        self._leads = "".join({*self._initials, *other_initials}) if not self._lead else ""
+        self._nests = bool(suffix) or any(
+            marker in text[:-1] for text in self.spellings for marker in self._markers
+        )
+        """A marker may be the start or the middle of a longer spelling."""
         self._any = Pattern("|".join(filter(None, (self._any_of(self._markers), other))))
         self._any_unled = Pattern(self._any_of([t.lstrip() or t for t in self._markers]))
         self._other_partial = Pattern(other_partial) if other_partial else None
@@ -69,7 +79,9 @@ class Scanner:
         With "" for a marker, the span is the end of the text that may yet become one.
         """
         first = position
-        if self._lead and end - position > 200:
+        if end - position > _LONG and len(self._leads) > 1:
+            first = self._skip(text, position, end)
+        elif end - position > _LONG and self._lead:
             # Without their leading whitespace the markers tend to share a first character, and a
             # search for one character is ten times as fast.
             found = self._any_unled.compiled().search(text, position, end)
@@ -79,7 +91,8 @@ class Scanner:
             return self._undecided(text, position, end, end), end, ""
         start: int = match.start()
         stop: int = match.end()
-        if end - start < self.longest or self._other_partial is not None:
+        may_grow = self._nests or self._other_partial is not None
+        if may_grow and end - start < self.longest + OTHER_LENGTH:
             undecided = self._undecided(text, position, start + 1, end)
             if undecided <= start:
                 return undecided, end, ""
@@ -104,15 +117,22 @@ class Scanner:
 
     def may_become(self, text: str) -> bool:
         """Whether more text could make `text` a marker, or a longer one."""
-        if text in self._prefixes:
+        if text in self.prefixes:
             return True
-        return bool(self._suffix) and _SUFFIX.sub("", text) in self._prefixes
+        return bool(self._suffix) and _SUFFIX.sub("", text) in self.prefixes
 
-    def may_start_in(self, text: str) -> bool:
-        for initial in self._initials:  # noqa: SIM110 (a generator would cost more than the rest)
-            if initial in text:
-                return True
-        return False
+    def _skip(self, text: str, position: int, end: int) -> int:
+        """Passes over text with no marker. To find one character is far quicker than any of two."""
+        pattern = self._any.compiled()
+        for _ in range(_SKIPS):
+            nearest = stop = min(end, position + _STRETCH)
+            for initial in self._leads:
+                found = text.find(initial, position, nearest)
+                nearest = nearest if found < 0 else found
+            if nearest == end or (nearest < stop and pattern.match(text, nearest, end)):
+                return nearest
+            position = nearest + (nearest < stop)
+        return position
 
     def _marker(self, spelling: str) -> str:
         marker = self._markers.get(spelling)
@@ -123,12 +143,15 @@ class Scanner:
     def _undecided(self, text: str, position: int, before: int, end: int) -> int:
         """The first place before `before` from which the text may become a marker, or `end`."""
         first = end
+        if end - before > self.longest and end - before > OTHER_LENGTH:
+            return end
         if self._other_partial is not None and end - before < OTHER_LENGTH:
             start = max(position, end - OTHER_LENGTH)
             match = self._other_partial.compiled().search(text, start, end)
             if match is not None:
                 first = match.start()
-        position = max(position, end - self.longest)
+        if end - position > self.longest:
+            position = end - self.longest
         for initial in self._initials:
             at = text.find(initial, position, before)
             while 0 <= at < first:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from toolwire.codecs.literal import LiteralReader
 from toolwire.parsing.lanes import CLOSED, Lane
 from toolwire.parsing.scanner import Scanner
 from toolwire.syntax import JSON, Dialect, Literal, Marker, Packed, Raw, Unmarked, Word
@@ -45,6 +46,7 @@ class State:
         self.edges: dict[str, Edge] = {}
         self.scanner = _NO_MARKERS
         """Finds the markers that `edges` has."""
+        self.lane: Lane = CLOSED
 
 
 class Text(State):
@@ -54,7 +56,7 @@ class Text(State):
         super().__init__()
         self.is_answer = kind == "content"
         self.is_reasoning = kind == "reasoning"
-        self.lane: Lane = CLOSED
+        self.lane_near_quote: Lane = CLOSED
 
 
 class Gap(State):
@@ -108,8 +110,8 @@ class RawValue(State):
         self.escapes = raw.escapes
         self.prefix = prefix
         self.closers: tuple[str, ...] = ()
-        self.streaming_lane: Lane = CLOSED
         self.holding_lane: Lane = CLOSED
+        """In place of `lane`, where the value may be other than a string."""
 
 
 class LiteralValue(State):
@@ -122,8 +124,13 @@ class LiteralValue(State):
         self.is_json = self.dialect.quote == '"' and not self.dialect.python
         self.then = Gap()
         self.id_may_follow = False
-        self.lanes: dict[str, Lane] = {}
+        self.string_lanes: dict[str, Lane] = {}
         """By what closes the string that is open."""
+
+    def lane_for(self, reader: LiteralReader) -> Lane:
+        if reader.quote and not reader.is_deferring():
+            return self.string_lanes.get(reader.quote, self.lane)
+        return self.lane
 
 
 # While one of these lasts, text is held and nothing is decided.

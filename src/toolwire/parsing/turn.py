@@ -33,6 +33,7 @@ from toolwire.parsing.words import read_word
 _AFTER_DRAFT: Final = 256
 """Whitespace that may follow the closer of a reasoning block which ends with the turn's calls."""
 _NO_CLEAN_READING: Final = Note("malformed", "no reading of a value with markup is clean")
+_NO_LIMIT: Final = (-1, -1, "")
 _SPAN_END: Final = re.compile(r"`+|\n")
 
 
@@ -45,7 +46,7 @@ class Turn:
         self._allowance = Allowance()
         self._finish: Finish | None = None
         # The next closer of reasoning, or else how far there is none, as offsets.
-        self._draft_limit = (-1, -1, "")
+        self._draft_limit = _NO_LIMIT
 
     def read(self, text: str) -> list[Event]:
         machine = self.machine
@@ -70,7 +71,7 @@ class Turn:
     def _run(self) -> int:
         """Reads all that can be decided. Returns the offset up to which the state may read."""
         machine, pending = self.machine, self.machine.pending
-        self._draft_limit = (-1, -1, "")
+        self._draft_limit = _NO_LIMIT
         while True:
             outer = machine.guesses.outer
             if outer is not None and outer.kind == DRAFT and machine.prose.home.is_reasoning:
@@ -82,7 +83,8 @@ class Turn:
     def _step(self, end: int) -> bool:
         machine, state = self.machine, self.machine.state
         if machine.pending.position >= end and state is not AWAITING_RESCUE:
-            return False
+            # A lane may have brought a literal's reader to its end.
+            return isinstance(state, LiteralValue) and read_literal(machine, state, end)
         if isinstance(state, Gap):
             return read_gap(machine, state, end)
         if isinstance(state, WordSlot):

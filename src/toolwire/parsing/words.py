@@ -37,7 +37,7 @@ def read_word(machine: Machine, slot: WordSlot, end: int) -> bool:
     pending, scanner = machine.pending, slot.scanner
     text, position = pending.text, pending.position
     horizon = position + MAX_WORD + scanner.longest + 1
-    limit = min(end, horizon)
+    limit = end if end < horizon else horizon
     declared = position
     for odd in _odd_words(machine, slot):
         if text.startswith(odd, position, limit):
@@ -48,20 +48,23 @@ def read_word(machine: Machine, slot: WordSlot, end: int) -> bool:
 
     escaped = slot.spelling == "json"
     start, stop, marker = scanner.next(text, declared, limit)
-    while escaped and marker and _ends_in_escape(text[position:start]):
+    while escaped and marker and text[start - 1] == "\\" and _ends_in_escape(text[position:start]):
         start, stop, marker = scanner.next(text, stop, limit)
     word = text[position:start]
-    if _has_shape(slot, word, declared - position):
+    is_simple = word.isidentifier() and len(word) <= 64
+    if is_simple or _has_shape(slot, word, declared - position):
         if marker:
             edge = slot.edges[marker]
-            if accept_word(machine, slot, _decoded(slot, word, text[start])):
+            if accept_word(
+                machine, slot, word if is_simple else _decoded(machine, slot, word, text[start])
+            ):
                 machine.entered = pending.base + start
                 machine.take(edge, stop if edge.consumes else start)
             return True
         if limit < horizon:
             return False
         if word[-64:].isspace() and not escaped:
-            if accept_word(machine, slot, word):
+            if accept_word(machine, slot, _decoded(machine, slot, word, "")):
                 pending.position = start
                 machine.enter(slot.then)
             return True
@@ -70,8 +73,6 @@ def read_word(machine: Machine, slot: WordSlot, end: int) -> bool:
 
 
 def _has_shape(slot: WordSlot, word: str, declared: int) -> bool:
-    if len(word) <= 64 and word.isidentifier():
-        return True
     shape = _SHAPES.get(slot.spelling) or _SHAPES.get(slot.role, _NAME)
     return len(word.strip()) <= MAX_WORD and re.fullmatch(shape, word[declared:]) is not None
 
@@ -89,7 +90,9 @@ def _ends_in_escape(text: str) -> bool:
     return (len(text) - len(text.rstrip("\\"))) % 2 == 1
 
 
-def _decoded(slot: WordSlot, word: str, closer: str) -> str:
+def _decoded(machine: Machine, slot: WordSlot, word: str, closer: str) -> str:
+    if slot.spelling in ("plain", "bare"):
+        return word if word in _odd_words(machine, slot) else word.strip()
     if slot.spelling == "json" and "\\" in word:
         json = literal.read_whole(closer + word + closer, JSON).json()
         return encodable(load(json)) if json else word
@@ -99,8 +102,6 @@ def _decoded(slot: WordSlot, word: str, closer: str) -> str:
 def accept_word(machine: Machine, slot: WordSlot, word: str) -> bool:
     """Takes the word if it fits. If not, the machine has gone back, as with its own methods."""
     role, call = slot.role, machine.call
-    if slot.spelling in ("plain", "bare") and word not in _odd_words(machine, slot):
-        word = word.strip()
     fits = True
     if role == "stray":
         if word:
