@@ -73,6 +73,8 @@ def test_a_quoted_call_is_text(format, template):
         ("Run `ls`.", " Then `x`."),
         ("Unclosed:\n```\n", ""),
         ("Run:\n```sh\nls\n```", "\nDone."),
+        ("Run:\n```py\nx=1```\n", "\nDone."),
+        ("Use ```json fences.\n", "\nDone."),
         ("About ~5 ~~~ or so.", "\nDone."),
     ],
 )
@@ -125,6 +127,13 @@ def test_a_quoted_closer_does_not_end_a_draft_or_show_a_start():
         found
     ]
     assert toolwire.parse("Strip `</think>` tags.", "glm47").content == "Strip `</think>` tags."
+
+
+@pytest.mark.parametrize("answer", ["", "`ls` lists files."])
+def test_a_backtick_that_ends_a_quote_does_not_quote_the_closer(answer):
+    text = f"Use `ls`</think>{answer}"
+    for message in (read(text, "glm47", reasoning_open=True), toolwire.parse(text, "glm47")):
+        assert (message.reasoning, message.content) == ("Use `ls`", answer)
 
 
 def test_prose_in_a_fence_streams():

@@ -121,6 +121,8 @@ def test_other_literals_stand_for_json(spelled, value):
         ("hermes", hermes("[1]")),
         ("hermes", hermes(r'{"q": "del C:\data\new"}')),
         ("hermes", hermes(r'{"q": "\bword\d"}')),
+        ("hermes", hermes(r'{"q": "C:\Program Files\nodejs"}')),
+        ("lfm2", "<|tool_call_start|>[find(q='f('a', b='c')')]<|tool_call_end|>"),
         ("pythonic", r"[find(q='D:\temp\data')]"),
         ("hermes", '<tool_call>\n{"name": "find", "q": 7}\n</tool_call>'),
         ("hermes", '<tool_call>\n{"name": "find", "with": {"q": "tea"}}\n</tool_call>'),

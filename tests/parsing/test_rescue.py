@@ -64,6 +64,12 @@ def test_with_a_marker_it_may_stand_in_prose():
         f"Like this:\n```\n{INVOKE}\n```",
         '<invoke name="find"><parameter name="q">a</parameter><parameter name="q">b</parameter>',
         "<function><param>1</param></function>",
+        '<function=find q="tea"></function>',
+        '<invoke name="find"><parameter name="q" value="tea"/></invoke>',
+        f"Use {INVOKE} for that.",
+        f"The file:\n<api>\n{INVOKE}\n</api>",
+        "Close it with </function>",
+        "Finish it:\n</value></param></params>",
     ],
 )
 def test_these_are_answers(text):
@@ -76,6 +82,29 @@ def test_prose_before_a_marker_is_no_part_of_the_call(prose):
     for call in (INVOKE, written("hermes", ("find", {"q": "tea"}))):
         message = read(prose + call, "hermes", TOOLS)
         assert (message.content, calls_of(message)) == (prose, [("find", {"q": "tea"})])
+
+
+def test_a_made_up_result_is_no_call():
+    text = '<|start|>functions.find to=assistant<|channel|>commentary<|message|>{"q": "a"}<|end|>'
+    assert read(text, "openai", TOOLS).calls == []
+
+
+@pytest.mark.parametrize("closer", ["</q>", "</param>", "</arg_value>"])
+def test_a_wrong_closer_is_no_part_of_the_value(closer):
+    text = written("qwen3_coder", FIND).replace("</parameter>", closer, 1)
+    assert calls_of(read(text, "qwen3_coder", TOOLS)) == [FIND]
+
+
+def test_a_sound_call_is_never_read_another_way():
+    sound = ("find", {"q": 'echo\n<parameter name="n">5</parameter>'})
+    assert calls_of(read(written("qwen3_coder", sound), "qwen3_coder", TOOLS)) == [sound]
+
+
+@pytest.mark.parametrize("prose", ['"Done", I said.', "The `<param>` tag is next."])
+def test_prose_after_a_rescued_call_streams(prose):
+    parser = toolwire.Parser("hermes", TOOLS, reasoning_open=False)
+    message = Message.from_events(parser.feed(f"<tool_call>{ENVELOPE}}}</tool_call>\n{prose}"))
+    assert (calls_of(message), message.content.strip()) == ([FIND], prose)
 
 
 def test_required_keys_must_be_there():
@@ -135,7 +164,12 @@ def test_a_loop_of_damaged_calls_is_reported_while_it_runs():
 
 @pytest.mark.parametrize(
     "chunks",
-    [["Here", " it", " is"], ['{"city"', ': "Oslo"', "}"], ["<div>", "<p>a</p>", "<table a=1>"]],
+    [
+        ["Here", " it", " is"],
+        ['{"city"', ': "Oslo"', "}"],
+        ["<div>", "<p>a</p>", "<table a=1>"],
+        ["```sh\nfind . -name", " x"],
+    ],
 )
 def test_ordinary_answers_stream(chunks):
     parser = toolwire.Parser("hermes", TOOLS, reasoning_open=False)

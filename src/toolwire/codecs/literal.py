@@ -46,7 +46,8 @@ _CLOSERS = {"[": "]", "{": "}", "(": _GROUP}
 
 _STRINGS = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+\'""", re.DOTALL)
 _LONE_QUOTE = re.compile(r"(\\.)|'|\\\Z", re.DOTALL)
-_WINDOWS_PATHS = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]:\\\S*+")
+_WINDOWS_PATHS = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]:\\(?:\S++| (?=[A-Z(]))*+")
+"""A space before a capital, as in `Program Files`, does not end one."""
 _ANY_ESCAPE = re.compile(r"""\\(?:(["'\\/bfnrt]|u[0-9a-fA-F]{4})|(.))""", re.DOTALL)
 
 

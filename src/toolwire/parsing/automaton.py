@@ -108,7 +108,8 @@ class Automaton:
             state.lane_near_quote = Lane(lanes.NEAR_QUOTE, openings, (), lookalike, "{")
         elif state.is_reasoning:
             state.scanner = _reasoning_scanner(markers, self.format)
-            state.lane = Lane(lanes.REASONING, self._openings(state))
+            state.lane = Lane(lanes.REASONING, self._openings(state), guards="`~")
+            state.lane_near_quote = Lane(lanes.NEAR_QUOTE, self._openings(state))
         else:
             state.scanner = Scanner(markers, suffix=suffix)
 

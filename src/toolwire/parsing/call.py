@@ -63,6 +63,10 @@ class OpenCall:
         self.counts: dict[str, int] = {}
         self.with_markup: list[tuple[str, Edge]] = []
         """Each raw value that holds a tag of the calls, with the edge that ended it."""
+        self.has_wrong_closer = False
+        """A raw value lacks its closer, and ends in what the model wrote for one."""
+        self.has_bare_quote = False
+        """A quoted value holds its own quote, unescaped."""
         self.misfits: list[str] = []
         """The raw values whose type their schema rules out."""
 
@@ -195,6 +199,10 @@ class OpenCall:
         assert key is not None
         if value.doubtful:
             self.with_markup.append((text, closer))
+        if closer.repairs and _has_wrong_closer(key, text):
+            self.has_wrong_closer = True
+        if slot.escapes and "'" in text.replace("\\'", ""):
+            self.has_bare_quote = True
         if value.streaming and self._members is None:
             self.write('"')
         elif value.streaming and len(text) > MAX_DEPTH:
@@ -320,6 +328,11 @@ class OpenCall:
         if self._wrapper is not None:
             self._unwrap(self._wrapper[0], self._wrapper[1])
 
+    def may_be_garbled(self) -> bool:
+        return bool(
+            self.with_markup or self.misfits or self.has_wrong_closer or self.has_bare_quote
+        )
+
     def is_ruled_out(self) -> bool:
         """Whether its tool's schema refuses it, going by keys and by the types of raw values."""
         signature = self.signature
@@ -331,6 +344,13 @@ class OpenCall:
     def end(self) -> None:
         self.write("{}" if self._separator == "{" else "}")
         self._outbox.end_call(self.name, self._digest)
+
+
+def _has_wrong_closer(key: str, text: str) -> bool:
+    _, found, rest = text.rstrip()[-80:].rpartition("</")
+    name = rest.removesuffix(">")
+    is_like_one = name == key or any(word in name for word in ("param", "arg", "value"))
+    return bool(found) and name != rest and is_like_one and f"<{name}" not in text
 
 
 def _read(text: str, slot: RawValue) -> Reading:

@@ -32,7 +32,10 @@ class Doubts:
         """Markup that could not be read."""
 
     def blame_earlier_value(self, call_start: int) -> None:
-        """A call's last doubtful value is garbled. Its closer may yet end an earlier one."""
+        """A call's last doubtful value is garbled, so the value before it ended too early.
+
+        Its closer is not ruled out, since it may be the true end of that earlier value.
+        """
         doubtful = [
             at for at, end in enumerate(self.ends) if end.doubtful and end.start > call_start
         ]

@@ -36,6 +36,9 @@ class Guesses:
     that the guess has read, which is at least the character that prompted it. A bar is lowered
     only by the retreat of an outer guess, whose own bar rises. So each kind of guess reads each
     character once for each reading by the kinds outside it, and there are only six kinds.
+
+    `reopen` is the one exception. A reply uses it at most `MAX_READINGS` times to settle a doubt,
+    and `MAX_REREADS` times where a rescue hands back text that the machine had read.
     """
 
     def __init__(self, pending: Pending, outbox: Outbox, start: State) -> None:

@@ -22,7 +22,7 @@ LITERAL: Final = 6
 WORD: Final = 7
 """It is part of a name or key, and waits for the rest."""
 NEAR_QUOTE: Final = 8
-"""It is content, at a place where any text may open or close a quote."""
+"""It is prose, at a place where any text may open or close a quote."""
 
 _ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
 

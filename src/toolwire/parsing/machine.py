@@ -252,7 +252,7 @@ class Machine:
 
     def has_garbled_call(self) -> bool:
         call = self.call
-        if call is None or not (call.with_markup or call.misfits):
+        if call is None or not call.may_be_garbled():
             return False
         return is_garbled(call, self.repairs, self.automaton.call_tags)
 
@@ -261,7 +261,12 @@ class Machine:
             return False
         if offered:
             is_cut_short = bool(self.repairs) and not call.counts
-            return bool(call.with_markup) or is_cut_short or call.is_ruled_out()
+            return (
+                bool(call.with_markup)
+                or call.has_wrong_closer
+                or is_cut_short
+                or call.is_ruled_out()
+            )
         return any(name in call.name for name in self.rules.offer.names)
 
     def _begin_after_call(self) -> None:
@@ -361,7 +366,9 @@ class Machine:
         if self.outbox.unclosed >= 0 or (markup and not (self.weak or mentioned)):
             self.outbox.drop_call()
             self.outbox.report(Note("malformed", "a call cannot be read, and stays text", markup))
-        elif self.outbox.completed and not markup and self.call is None and not _may_end(state):
+        elif (
+            self.outbox.completed and not markup and self.call is None and not _is_past_calls(state)
+        ):
             self.outbox.report(Note("repaired", MISSING_CLOSER))
 
     def _retreat_into_prose(self, guess: Guess, reached: int) -> None:
@@ -419,7 +426,7 @@ class Machine:
         outer = guesses.outer
         if not self.rules.rescue or reached < guesses.bar(RESCUE):
             return False
-        # In the answer, a draft has no marker and follows prose, so it must be undamaged.
+        # Nothing is rescued in a quote, nor a list such as `[f(x=1)]` after prose.
         if outer is not None and outer.kind != LIST and self.prose.home.is_answer:
             return False
         start = reached if reason == IN_PROSE else guesses.attempt.offset
@@ -456,6 +463,6 @@ class Machine:
         self.state, self.wait = state, wait
 
 
-def _may_end(state: State) -> bool:
+def _is_past_calls(state: State) -> bool:
     gap = state.then if isinstance(state, WordSlot) else state
     return not isinstance(gap, Gap) or gap.final

@@ -127,13 +127,12 @@ class Parser:
         self._held = chunk[len(body) :]
         if not body:
             return []
-        if kind == lanes.REASONING:
-            return [Reasoning(body)]
         if is_prose:
-            if kind == lanes.NEAR_QUOTE or "`" in body or "~" in body:
-                self._machine.prose.quotes.read(body)
+            prose = self._machine.prose
+            if kind == lanes.NEAR_QUOTE or "`" in body or "~" in body or body[-1] == " ":
+                prose.quotes.read(body)
                 self._lane = _open_lane(self._machine)
-            return [Content(body)]
+            return [Content(body) if prose.home.is_answer else Reasoning(body)]
         self._passed.append(body)
         if kind == lanes.RAW_HELD:
             return []
@@ -185,11 +184,7 @@ def _open_lane(machine: Machine) -> Lane:
     if isinstance(state, Text):
         if not machine.prose.may_stream():
             return CLOSED
-        return (
-            state.lane
-            if machine.prose.quotes.is_idle() or not state.is_answer
-            else state.lane_near_quote
-        )
+        return state.lane if machine.prose.quotes.is_idle() else state.lane_near_quote
     if machine.outbox.withholding:
         return CLOSED
     if isinstance(state, RawValue):

@@ -31,7 +31,7 @@ class Prose:
     def begin(self, home: Text) -> None:
         """Markup has ended, and a new stretch of text may start."""
         self.home, self.spoken = home, False
-        self.quotes.pass_markup()
+        self.quotes = Quotes()
 
     def follow_call(self, content: Text) -> None:
         self.begin(content)
@@ -47,13 +47,12 @@ class Prose:
         pending, home = self._pending, self.home
         text = pending.text[pending.position : stop]
         pending.position = stop
-        if home.is_answer:
-            if quoting:
-                self.quotes.read_later(text)
-            else:
-                self.quotes.pass_markup()
-        elif not home.is_reasoning:
+        if not (home.is_answer or home.is_reasoning):
             return
+        if quoting:
+            self.quotes.read_later(text)
+        else:
+            self.quotes.pass_markup()
         if self.spoken or not text.isspace():
             newlines = len(text) - len(text.rstrip("\r\n"))
             if newlines < len(text):

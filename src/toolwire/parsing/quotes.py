@@ -24,12 +24,13 @@ class Quotes:
         self._on_first_line = False
         self._in_mid_line = False
         """The fence opened in mid-line, so it may close there too."""
+        self._after_space = False
         self._blank = True
         """The line so far is whitespace."""
         # The run of backticks or tildes that the text ends with, which may yet grow.
         self._mark = ""
         self._length = 0
-        self._starts_line = False
+        self._starts_line = self._is_attached = False
         self._unread = ""
 
     def read_later(self, text: str) -> None:
@@ -49,6 +50,7 @@ class Quotes:
                 if text[start] != self._mark:
                     self._end_run(text[start])
                     self._mark, self._starts_line, self._blank = text[start], self._blank, False
+                    self._is_attached, self._after_space = not self._after_space, False
                 self._length += stop - start
                 position = stop
         if position < len(text):
@@ -66,7 +68,15 @@ class Quotes:
         """Whether text without backticks or tildes, and not ending in space, changes nothing."""
         if self._unread:
             self.read(self._unread)
-        return not (self._blank or self._mark or self.span or self._on_first_line)
+        return not (
+            self._blank or self._after_space or self._mark or self.span or self._on_first_line
+        )
+
+    def is_in_mid_sentence(self) -> bool:
+        """Whether words and then a space come before this place on its line."""
+        if self._unread:
+            self.read(self._unread)
+        return self._after_space and not self._blank
 
     def pass_markup(self) -> None:
         """Markup ends a line for a fence's purposes: one can open or close right after it."""
@@ -81,6 +91,10 @@ class Quotes:
         if self._mark:
             self._end_run(text[0])
         newline = text.rfind("\n")
+        self._after_space = text[-1].isspace()
+        if self._on_first_line and self._in_mid_line and " " in text.partition("\n")[0]:
+            # Words follow, so the backticks were being talked about.
+            self.span, self._fence, self._on_first_line = len(self._fence), "", False
         if newline >= 0:
             self.span, self._on_first_line, self._blank = 0, False, True
         if self._blank and text[newline + 1 :].strip():
@@ -91,7 +105,8 @@ class Quotes:
         self._mark, self._length = "", 0
         if fence:
             placed = self._starts_line and not following.isalnum()
-            placed = placed or self._on_first_line or (self._in_mid_line and following in "\r\n")
+            ends_line = (self._in_mid_line or self._is_attached) and following in "\r\n"
+            placed = placed or self._on_first_line or ends_line
             if placed and mark == fence[0] and length >= len(fence):
                 self._fence, self._on_first_line = "", False
                 self.closed += 1

@@ -83,6 +83,9 @@ def read_text(machine: Machine, state: Text, end: int) -> bool:
                 return True
             position = first
     start, stop, marker = state.scanner.next(text, position, end)
+    if not marker and machine.is_whole and text.startswith("`", start, end):
+        prose.say(start + 1)  # No second backtick will come to quote what follows this one.
+        return True
     if start > position:
         prose.say(start)
     if not marker:
@@ -91,7 +94,10 @@ def read_text(machine: Machine, state: Text, end: int) -> bool:
     if edge is not None:
         machine.leave_prose(edge, stop if edge.consumes else start)
     elif marker != OTHER:
-        prose.say(stop)
+        # A closer of reasoning between backticks is text, unless the first one ends a quote.
+        prose.say(start + 1)
+        if prose.quotes.is_open():
+            prose.say(stop)
     elif not ((text[start] == "<" or _starts_line(machine)) and _suspect_call(machine)):
         if text[start] == "<" and not is_closer(text[start:stop]):
             prose.has_opened = True

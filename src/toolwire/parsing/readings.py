@@ -22,7 +22,7 @@ class Allowance:
         self.left = MAX_READINGS
 
 
-class _Reading:
+class _Outcome:
     def __init__(self, message: Message, ends: list[ValueEnd]) -> None:
         self.message = message
         self.ends = [end for end in ends if end.doubtful]
@@ -60,14 +60,14 @@ class Readings:
             return None
         return {end.start: end.closer for end in best.ends}
 
-    def _earliest_clean(self, earliest: dict[int, int]) -> _Reading | None:
+    def _earliest_clean(self, earliest: dict[int, int]) -> _Outcome | None:
         while self._spend():
             doubts = Doubts(earliest, self._ruled_out)
             message = self._read(doubts)
             ends = _standing(doubts, message)
             faults = self._faults(doubts, message)
             if not faults:
-                return _Reading(message, ends)
+                return _Outcome(message, ends)
             if not self._rule_out(ends, faults):
                 break
         return None
@@ -117,25 +117,26 @@ class Readings:
                 continue
             if not offer.signature(calls[span.call].name).takes(span.key):
                 return False
-            # Where calls have no closer, an example's last value takes in the real value's closer.
-            counts = self._tags.unmatched(self._slice(span.start, span.end))
-            if span.call and len(counts) > 1 and counts[0] == (0, 0) and counts[-1][0]:
+            # Where no tag closes a call, an example's last value can run on to the real closer.
+            value = self._slice(span.start, span.end)
+            if span.call and self._tags.starts_with_closer(value) and self._tags.unmatched(value):
                 return False
         return True
 
-    def _fewest_unmatched(self, best: _Reading) -> _Reading:
+    def _fewest_unmatched(self, best: _Outcome) -> _Outcome:
         """Lets each value in turn run on to a later closer, where that leaves fewer in all."""
         at = 0
         while at < len(best.ends) and self._allowance.left >= 0:
             best, at = self._with_better_closer(best, at), at + 1
         return best
 
-    def _with_better_closer(self, best: _Reading, at: int) -> _Reading:
+    def _with_better_closer(self, best: _Outcome, at: int) -> _Outcome:
         start = best.ends[at].start
         fixed = {earlier.start: earlier.closer for earlier in best.ends[:at]}
         bound = self._bound(best, at)
-        options = self._tags.unmatched(self._text[start - self._base :])[:-1] if bound else []
-        for count, position in sorted(options) if options and self._spend() else []:
+        if not (bound and self._spend()):
+            return best
+        for count, position in sorted(self._tags.endings(self._text[start - self._base :])[:-1]):
             if count >= bound or self._allowance.left < 0:
                 break
             if start + position <= best.ends[at].closer:
@@ -146,20 +147,20 @@ class Readings:
                 best, bound = other, self._bound(other, at)
         return best
 
-    def _bound(self, reading: _Reading, at: int) -> int:
+    def _bound(self, reading: _Outcome, at: int) -> int:
         """A later closer can be better only if it leaves the value fewer unmatched tags."""
         later = reading.ends[at + 1 :]
         return self._unmatched(reading.ends[at]) + any(self._are_undeclared(reading, later))
 
-    def _cost(self, reading: _Reading) -> tuple[int, int]:
+    def _cost(self, reading: _Outcome) -> tuple[int, int]:
         """In a tie, markup under an undeclared key is likely to be the rest of another value."""
         unmatched = sum([self._unmatched(end) for end in reading.ends])
         return unmatched, sum(self._are_undeclared(reading, reading.ends))
 
     def _unmatched(self, end: ValueEnd) -> int:
-        return self._tags.unmatched(self._slice(end.start, end.closer))[-1][0]
+        return self._tags.unmatched(self._slice(end.start, end.closer))
 
-    def _are_undeclared(self, reading: _Reading, ends: list[ValueEnd]) -> list[bool]:
+    def _are_undeclared(self, reading: _Outcome, ends: list[ValueEnd]) -> list[bool]:
         starts, calls = {end.start for end in ends}, reading.message.calls
         return [
             span.key not in self._offer.signature(calls[span.call].name).keys

@@ -8,15 +8,20 @@ from toolwire.events import Finish, Note
 from toolwire.message import Message
 from toolwire.parsing.machine import IN_PROSE, SUSPECT, Machine
 from toolwire.parsing.rescue.calls import Rescued, Search
-from toolwire.parsing.rescue.head import names_a_tool
-from toolwire.parsing.rescue.lexer import Lexer, NeedsMore, NoReading
-from toolwire.parsing.rescue.vocabulary import vocabulary
+from toolwire.parsing.rescue.lexer import WORD, Lexer, NeedsMore, NoReading
+from toolwire.parsing.rescue.vocabulary import NOTHING, vocabulary
 from toolwire.parsing.states import Gap, Text
 
 MAX_REREADS: Final = 32
 """Times in a reply that a rescue may hand back text which the machine had taken for a value."""
-_FENCE: Final = re.compile(r"\s*+(`{3,}+|~{3,}+)[\w -]{0,32}+\r?\n")
+_FENCE: Final = re.compile(r"\s*+(`{3,16}+|~{3,16}+)[\w -]{0,32}+\r?\n")
 _PARTIAL_FENCE: Final = re.compile(r"\s*+(?:`{1,16}+|~{1,16}+)[\w -]{0,32}+\r?\Z")
+
+
+def _fence_opener(lexer: Lexer, start: int) -> re.Match[str] | None:
+    if not lexer.whole and _PARTIAL_FENCE.match(lexer.text, start, lexer.end):
+        raise NeedsMore
+    return _FENCE.match(lexer.text, start, lexer.end)
 
 
 class Rescuer:
@@ -54,8 +59,13 @@ class Rescuer:
         reason, base = machine.wait.reason, machine.pending.base
         search = Search(lexer, machine.rules.offer, start, stopped)
         try:
-            if not (self._take_leftovers(search, start) or self._take_fence(lexer, start, stopped)):
-                self._take_calls(search)
+            if self._take_leftovers(search, start):
+                return
+            opener = _fence_opener(lexer, start) if machine.call is None else None
+            if opener is None:
+                self._take_calls(search, lexer)
+            else:
+                self._take_fence(search, lexer, opener, stopped)
         except NoReading:
             if reason == IN_PROSE and search.is_named and lexer.ran_out and not stopped:
                 machine.drop_rest(Note("truncated", "the text ends inside a call"))
@@ -77,45 +87,41 @@ class Rescuer:
         stop = start
         if not search.starts_with_markup():
             return False
-        if follows_call or (machine.rules.offer.names and not prose.has_opened):
+        is_mentioned = prose.has_opened or prose.quotes.is_in_mid_sentence()
+        if follows_call or (machine.rules.offer.names and not is_mentioned):
             stop = search.closers(follows_call)
         if stop == start:
             stop = search.openers(machine.wait.since - machine.pending.base)
         if stop == start:
             return False
-        offset = self._leave_prose(stop)
+        offset = machine.pending.base + stop
+        self._leave_prose()
         raw = machine.pending.slice(machine.pending.start, offset).strip()
         machine.outbox.add(Note("repaired", "markup that is left over is left out", raw))
         machine.pending.account("dropped", offset)
         machine.finish_rescue(offset)
         return True
 
-    def _take_fence(self, lexer: Lexer, start: int, stopped: bool) -> bool:
+    def _take_fence(
+        self, search: Search, lexer: Lexer, opener: re.Match[str], stopped: bool
+    ) -> None:
         """A fence that is the whole answer, and holds only calls to offered tools, is calls."""
         machine, text, end = self._machine, lexer.text, lexer.end
-        if not lexer.whole and _PARTIAL_FENCE.match(text, start, end):
-            raise NeedsMore
-        opener = _FENCE.match(text, start, end) if machine.call is None else None
-        if opener is None:
-            return False
-        if machine.prose.answered or machine.outbox.begun:
+        if machine.prose.answered or machine.outbox.begun or not search.may_be_call(opener.end()):
             raise NoReading
-        if not names_a_tool(lexer, machine.rules.offer, opener.end()):
-            raise NoReading
-        closer = re.compile(rf"{opener[1]}+\s*+(?:\Z|(?<=\n)(\S))").search(text, opener.end(), end)
+        pattern = rf"(?<![`~]){opener[1]}++\s*+(?:\Z|(?<=\n)(\S))"
+        closer = re.compile(pattern).search(text, opener.end(), end)
         if not lexer.whole and (closer is None or not closer[1]):
             raise NeedsMore
         lexer.reached = opener.end()
-        last = re.compile(rf"(?<![`~]){opener[1]}+\s*+\Z").search(text, opener.end(), end)
-        if not stopped or closer is None or closer[1] or last is None:
+        if not stopped or closer is None or closer[1]:
             raise NoReading
         inside = machine.pending.base + opener.end()
-        message = self._read_fenced(text[opener.end() : last.start()], inside)
+        message = self._read_fenced(text[opener.end() : closer.start()], inside)
         lost = [note for note in message.notes if note.kind in ("truncated", "unknown_tool")]
         if not message.calls or message.content.strip() or message.reasoning or lost:
             raise NoReading
         self._adopt(message, inside, machine.pending.base + end)
-        return True
 
     def _adopt(self, message: Message, start: int, stop: int) -> None:
         machine, pending, outbox = self._machine, self._machine.pending, self._machine.outbox
@@ -132,11 +138,13 @@ class Rescuer:
             pending.account(span.kind, span.end, span.call, span.key)
         machine.finish_rescue(stop)
 
-    def _take_calls(self, search: Search) -> None:
+    def _take_calls(self, search: Search, lexer: Lexer) -> None:
         machine, pending, outbox = self._machine, self._machine.pending, self._machine.outbox
         wait, base = machine.wait, pending.base
         calls = search.calls(self._is_marked(), not machine.prose.answered, wait.since - base)
         stop = base + calls[-1].stop
+        if self._is_in_a_sentence(lexer, calls[-1].stop):
+            raise NoReading
         # In a trial, a value's closer that is left over is what shows the reading to be wrong.
         if machine.doubts.is_trial and any(call.has_spare_closer for call in calls):
             raise NoReading
@@ -146,7 +154,7 @@ class Rescuer:
             self._rereads += 1
             if self._rereads > MAX_REREADS:
                 raise NoReading
-        self._leave_prose(0)
+        self._leave_prose()
         for call in calls:
             raw = pending.slice(pending.start, base + call.stop)
             outbox.replace_call(call.name, call.id, call.json)
@@ -176,10 +184,22 @@ class Rescuer:
             return True
         if call.is_ruled_out() or machine.has_garbled_call():
             return True
-        return len(calls) > 1 or calls[0].keys > len(call.counts)
+        tags = machine.automaton.call_tags
+        is_merged = any(tags.starts_with_closer(text) for text, _ in call.with_markup)
+        finds_more = len(calls) > 1 or calls[0].keys > len(call.counts)
+        return finds_more and (is_merged or not call.counts)
 
-    def _leave_prose(self, position: int) -> int:
+    def _is_in_a_sentence(self, lexer: Lexer, stop: int) -> bool:
+        """Whether markup in prose has words on both sides, or an XML element around it."""
         machine = self._machine
-        if machine.wait.reason == IN_PROSE:
-            machine.prose.end(True)
-        return machine.pending.base + position
+        if machine.wait.reason != IN_PROSE or not machine.prose.spoken:
+            return False
+        after = lexer.token(stop)
+        if after.tag.closes and after.tag.level == NOTHING:
+            return True
+        goes_on = after.kind == WORD and "\n" not in lexer.text[stop : after.start]
+        return goes_on and machine.prose.quotes.is_in_mid_sentence()
+
+    def _leave_prose(self) -> None:
+        if self._machine.wait.reason == IN_PROSE:
+            self._machine.prose.end(True)

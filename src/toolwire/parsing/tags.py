@@ -2,7 +2,7 @@
 
 import re
 from itertools import takewhile
-from typing import Final
+from typing import Final, NamedTuple
 
 from toolwire.parsing.scanner import Pattern
 from toolwire.syntax import Elements, Format, Marker
@@ -38,6 +38,13 @@ def is_closer(tag: str) -> bool:
     if inside.lstrip(BARS).startswith("/") or not _CLOSING.isdisjoint(words(inside)):
         return True
     return inside[-1:] in BARS and not any(bar in inside[:-1] for bar in BARS)
+
+
+class Ending(NamedTuple):
+    unmatched: int
+    """The tags in the value that would lack their partner."""
+    earliest: int
+    """The position after the start of its last tag, from which on its closer may stand."""
 
 
 class CallTags:
@@ -81,12 +88,19 @@ class CallTags:
         last = dict(found)
         return not (between.partition(">")[2].strip() or last[closed[0]] or last[closed[1]])
 
-    def unmatched(self, text: str) -> list[tuple[int, int]]:
-        """How many tags lack their partner if the text ends just before a closer, or runs on.
+    def unmatched(self, text: str) -> int:
+        """How many of them lack their partner."""
+        return self.endings(text)[-1].unmatched
 
-        Each count comes with the position from which that closer, or the end, is the next tag.
-        """
-        counts: list[tuple[int, int]] = []
+    def starts_with_closer(self, text: str) -> bool:
+        """Whether the first of them is a closer or a delimiter."""
+        match = self._pattern.compiled().search(text)
+        name, closes = ("?", False) if match is None else self._tags[match[0]]
+        return closes or not name
+
+    def endings(self, text: str) -> list[Ending]:
+        """Each way to end a value in this text: just before one of its closers, or at its end."""
+        endings: list[Ending] = []
         depths: dict[str, int] = {}
         unmatched = after_last = 0
         for match in self._pattern.compiled().finditer(text):
@@ -95,9 +109,9 @@ class CallTags:
                 continue
             depth = depths.get(name, 0)
             if closes or not name:  # A delimiter has no name, and opens and closes by turns.
-                counts.append((unmatched, after_last))
+                endings.append(Ending(unmatched, after_last))
             pairs = depth > 0 and (closes or not name)
             depths[name] = depth - 1 if pairs else depth + (not closes)
             unmatched += -1 if pairs else 1
             after_last = match.start() + 1
-        return [*counts, (unmatched, after_last)]
+        return [*endings, Ending(unmatched, after_last)]

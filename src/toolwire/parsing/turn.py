@@ -140,7 +140,7 @@ class Turn:
         while True:
             start, stop, closer = closers.next(text, stop, len(text))
             if not closer and self._finish:
-                start = stop
+                start, stop, closer = closers.search(text, start)
             if not closer.startswith("`"):
                 return pending.base + start, pending.base + stop, closer
 
@@ -220,7 +220,7 @@ class Turn:
             return False
         value = machine.pending.slice(start, closer)
         has_quotes = "`" in value or "~~~" in value
-        return has_quotes and machine.automaton.call_tags.unmatched(value)[-1][0] > 0
+        return has_quotes and machine.automaton.call_tags.unmatched(value) > 0
 
     def _drop_doubtful(self, note: Note) -> None:
         if self.machine.is_tentative():

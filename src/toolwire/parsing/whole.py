@@ -11,6 +11,7 @@ from toolwire.parsing.machine import Rules
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
 from toolwire.parsing.parser import check_finish, new_turn
+from toolwire.parsing.quotes import Quotes
 from toolwire.parsing.start import first_boundary, starts_in_reasoning
 from toolwire.syntax import Format
 
@@ -56,10 +57,10 @@ def _opens_in_reasoning(text: str, format: Format, rules: Rules, finish: Finish)
     if format.reasoning is None or format.opener:
         return False
     first, states = first_boundary(format, text), automaton(format)
-    if first is None:
+    closer = -1 if first in ("opener", "turn") else _first_closer(text, format)
+    if first is None and closer < 0:
         return finish == "length" and format.reasoning_open
-    closer = _first_closer(text, format)
-    if first in ("opener", "turn") or closer < 0:
+    if closer < 0:
         return False
     before = text[:closer].lstrip()
     if states.content.scanner.search(before)[2] or states.start.scanner.search(before)[2]:
@@ -70,9 +71,13 @@ def _opens_in_reasoning(text: str, format: Format, rules: Rules, finish: Finish)
 
 
 def _first_closer(text: str, format: Format) -> int:
-    """Where the first closer of reasoning is that backticks do not enclose, or -1."""
-    stop = 0
+    """Where the first closer of reasoning is that backticks do not quote, or -1."""
+    quotes, read, stop = Quotes(), 0, 0
     while True:
         start, stop, closer = automaton(format).reasoning_closers.search(text, stop)
         if not closer.startswith("`"):
             return start if closer else -1
+        quotes.read(text[read : start + 1])
+        read = start + 1
+        if not quotes.is_open():
+            return read

@@ -12,13 +12,13 @@ from toolwire.codecs.literal import members_in
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.rescue import values
 from toolwire.parsing.rescue.head import (
+    ARGUMENTS_LABELS,
     FILLERS,
     ID_LABELS,
     OTHER_LABELS,
-    WRAPPERS,
     Head,
+    find_head,
     is_header_word,
-    names_a_tool,
     value_after_label,
 )
 from toolwire.parsing.rescue.lexer import END, FENCE, TAG, WORD, Lexer, NoReading, Token
@@ -116,7 +116,7 @@ class Body:
         if tag.level == NOTHING and tag.name not in self.head.openers:
             return False
         if tag.level == ARGUMENT:
-            if self._lacks_closer:  # It was data, then, that the value seemed to end at.
+            if self._lacks_closer:  # As in `a</call></value>`, where `</call>` may be data.
                 raise NoReading
             is_due = token.start == self._value_end or tag.name.endswith("s")
             self.has_spare_closer = self.has_spare_closer or not is_due
@@ -129,7 +129,9 @@ class Body:
         tag = token.tag
         if tag.level == ARGUMENT and tag.subject is not None and not tag.name.startswith("json"):
             self._dialect.add(tag.name)
-            return self._add(tag.subject, values.raw(self._lexer, token, self._dialect))
+            return self._add(
+                tag.subject, values.raw(self._lexer, token, tag.subject, self._dialect)
+            )
         if tag.inside in self._signature.keys and tag.name not in self._dialect:
             return self._add(tag.inside, values.element(self._lexer, token))
         if tag.level == CALL and (other := self._head_at(token)):
@@ -142,11 +144,11 @@ class Body:
             raise NoReading
         self._dialect.add(tag.name)
         self._awaits_value = self._awaits_value or "key" in tag.name or "value" in tag.name
-        self.has_wrapper = self.has_wrapper or tag.inside in WRAPPERS
+        self.has_wrapper = self.has_wrapper or tag.inside in ARGUMENTS_LABELS
         return True
 
     def _head_at(self, token: Token) -> Head | None:
-        head = names_a_tool(self._lexer, self._offer, token.start)
+        head = find_head(self._lexer, self._offer, token.start)
         if head is None:
             return None
         following = self._lexer.token(head.stop).tag
@@ -180,7 +182,7 @@ class Body:
             if is_pair or word in self._signature.keys:
                 return self._read_pair(word, following)
         if word in self._signature.keys and not self._is_braced and (rest := lexer.tag_end(stop)):
-            return self._add(word, values.raw(lexer, rest, self._dialect))
+            return self._add(word, values.raw(lexer, rest, word, self._dialect))
         previous = self._previous
         if previous is not None and is_header_word(previous) and word != "final":
             self.head.id = word if previous.tag.name.endswith("id") else self.head.id
@@ -195,6 +197,8 @@ class Body:
             return False
         if other := self._head_at(token):
             return (word in FILLERS or not self.arguments) and self._read_name_again(other, token)
+        if word == "to":  # A message from the tool, which the model has made up.
+            raise NoReading
         return not self.arguments and (word in FILLERS or word in lexer.vocabulary.words)
 
     def _read_pair(self, key: str, token: Token) -> bool:
@@ -212,14 +216,14 @@ class Body:
             token = lexer.token(token.stop)
         if token.tag.subject is not None or ("key" in token.tag.name and not token.tag.closes):
             raise NoReading
-        value = values.raw(lexer, token, self._dialect)
+        value = values.raw(lexer, token, key, self._dialect)
         if token.tag.closes and value.was_unclosed:
             raise NoReading
         return self._add(key, value)
 
     def _read_member(self, word: str, value_start: int) -> bool:
         lexer, signature = self._lexer, self._signature
-        if word in WRAPPERS and self._may_wrap():
+        if word in ARGUMENTS_LABELS and self._may_wrap():
             self.has_wrapper, self._position = True, value_start
             first = lexer.token(value_start)
             is_packed = first.is_sign("\"'") and lexer.token(first.stop).is_sign("{\"'")
@@ -325,7 +329,7 @@ class Body:
         is_last = token.kind == END or (token.text == "<" and lexer.is_partial_tag(token.start))
         if is_last and not self._awaits_value:
             # The end of the turn stands in for one last marker, after a value that is whole.
-            ends_whole = self.arguments and not self._is_braced and len(self.head.openers) == 1
+            ends_whole = not self._is_braced and len(self.head.openers) == 1
             ends_whole = (
                 ends_whole
                 and self._previous_is_closer()
@@ -339,18 +343,22 @@ class Body:
             lexer.run_out()
         if self._awaits_value or not self._is_complete():
             raise NoReading
-        if names_a_tool(lexer, self._offer, self.stop) is None:
+        if find_head(lexer, self._offer, self.stop) is None:
             self._check_prose()
 
     def _previous_is_closer(self) -> bool:
-        return self._previous is not None and self._previous.kind == TAG
+        return self._previous is not None and self._previous.tag.closes
 
     def _check_prose(self) -> None:
         """The text after the call is prose only if no markup of the call comes after it."""
         lexer = self._lexer
         first = lexer.token(self.stop)
         is_adjacent = first.start == self.stop and first.kind == FENCE
-        if self._lacks_closer or is_adjacent or first.is_sign("\"',:"):
+        if self._lacks_closer or is_adjacent:
+            raise NoReading
+        if self.closers and set(self.head.openers) <= set(self.closers) and self.head.openers:
+            return
+        if first.is_sign("\"',:"):
             raise NoReading
         if first.text in self._signature.keys and value_after_label(lexer, first.stop) >= 0:
             raise NoReading
@@ -358,9 +366,6 @@ class Body:
             return
         tag = lexer.next_markup(self.stop)
         if tag.tag.level == ARGUMENT or (tag.tag.closes and tag.tag.level == CALL):
-            is_all_closed = self.closers and set(self.head.openers) <= set(self.closers)
-            if is_all_closed and tag.tag.level == CALL and tag.tag.name not in self.closers:
-                return
             between = lexer.text[self.stop : tag.start]
             is_unknown_closer = first.tag.closes and not lexer.text[first.stop : tag.start].strip()
             is_remark = _FEW_WORDS.fullmatch(between) is not None

@@ -1,11 +1,13 @@
 """A run of damaged calls, or markup that is left over from one."""
 
+from contextlib import suppress
+
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.rescue.body import Body
 from toolwire.parsing.rescue.fit import arguments_json
-from toolwire.parsing.rescue.head import names_a_tool, read_head
+from toolwire.parsing.rescue.head import find_head, read_head
 from toolwire.parsing.rescue.lexer import END, TAG, Lexer, NoReading
-from toolwire.parsing.rescue.vocabulary import ARGUMENT, CALL, NOTHING
+from toolwire.parsing.rescue.vocabulary import ARGUMENT, CALL, NOTHING, Tag
 
 
 class Rescued:
@@ -40,18 +42,35 @@ class Search:
         """The end of a run of closers, where it follows a call or ends the turn."""
         lexer, stop = self._lexer, self._start
         position = after_tags = stop
+        closes_a_call = False
         while True:
             token = lexer.token(position)
             tag, position = token.tag, token.stop
             is_closer = tag.closes and tag.level in (CALL, ARGUMENT)
             if is_closer or (follows_call and token.is_sign("]}")):
                 stop = token.stop
+                closes_a_call = closes_a_call or (is_closer and self._closes_a_call(tag))
                 after_tags = stop if is_closer else after_tags
             elif not (follows_call and token.is_sign(",") and token.start == stop):
                 break
-        if token.kind == END or (follows_call and token.kind == TAG):
-            return stop
-        return after_tags if follows_call else self._start  # Prose may start with a bracket.
+        if not follows_call:
+            return stop if token.kind == END and closes_a_call else self._start
+        return stop if token.kind in (END, TAG) else after_tags  # Prose may start with a bracket.
+
+    def _closes_a_call(self, tag: Tag) -> bool:
+        """As opposed to an element that XML may have, such as `</param>` or `</action>`."""
+        is_own = tag.name in self._lexer.vocabulary.levels
+        return is_own or tag.name.endswith(("call", "calls", "invoke", "function"))
+
+    def may_be_call(self, start: int) -> bool:
+        """Whether what starts at a position has a call's marker, or reads as one without."""
+        head = find_head(self._lexer, self._offer, start)
+        if head is None or head.is_marked:
+            return head is not None
+        with suppress(NoReading):
+            self._call(self._body(start, False), False)
+            return True
+        return False
 
     def openers(self, not_before: int) -> int:
         """The end of a doubled or misspelt opener, where it is all that precedes a call."""
@@ -59,7 +78,7 @@ class Search:
         if not token.tag.marks_a_call or token.tag.subject is not None:
             return self._start
         start = self._lexer.skip_space(token.stop)
-        if start < not_before or not names_a_tool(self._lexer, self._offer, start):
+        if start < not_before or not find_head(self._lexer, self._offer, start):
             return self._start
         return token.stop if self._lexer.token(start).tag.marks_a_call else self._start
 
@@ -84,7 +103,7 @@ class Search:
             is_opener = following.kind == TAG and following.tag.level != NOTHING
             if is_marked and is_opener and following.start >= at_least_to:
                 return found
-            if names_a_tool(lexer, self._offer, position) is None:
+            if find_head(lexer, self._offer, position) is None:
                 break
         if is_marked or (is_alone and self._stopped and following.kind == END):
             return found

@@ -68,7 +68,9 @@ def _refuse_other_nesting(branch: Branch, members: dict[str, str], body: Body) -
         free = None if branch.open_ended else others
         if _may_nest_otherwise(load(members[keys[-1]]), branch.member(keys[-1]), free):
             raise NoReading
-    for at, key in enumerate(keys) if body.depth < 0 else []:
+    if body.depth >= 0:
+        return
+    for at, key in enumerate(keys):
         json = members[key]
         if json[0] != '"' and _CLOSES_TWICE.search(json):
             raise NoReading

@@ -10,7 +10,7 @@ from toolwire.parsing.rescue.vocabulary import ARGUMENT, CALL, NOTHING
 
 MAX_HEAD: Final = 32
 """Tags, words and signs before the name."""
-WRAPPERS: Final = frozenset(
+ARGUMENTS_LABELS: Final = frozenset(
     {"arguments", "parameters", "args", "params", "input", "action_input", "tool_input"}
 )
 ID_LABELS: Final = frozenset({"id", "tool_call_id", "call_id"})
@@ -76,7 +76,7 @@ def read_head(lexer: Lexer, offer: Offer, start: int) -> Head:
     raise NoReading
 
 
-def names_a_tool(lexer: Lexer, offer: Offer, start: int) -> Head | None:
+def find_head(lexer: Lexer, offer: Offer, start: int) -> Head | None:
     try:
         return read_head(lexer, offer, start)
     except NoReading:
@@ -98,7 +98,7 @@ def is_header_word(previous: Token | None) -> bool:
 
 def _may_belong(start: str, lexer: Lexer, offer: Offer) -> bool:
     """Whether a word that starts so may be part of a head. If not, prose need not wait for it."""
-    words = (*FILLERS, *OTHER_LABELS, *WRAPPERS, *lexer.vocabulary.words, "functions")
+    words = (*FILLERS, *OTHER_LABELS, *ARGUMENTS_LABELS, *lexer.vocabulary.words, "functions")
     if any(word.startswith(start) for word in words) or start.startswith("functions"):
         return True
     return any(name.startswith(start) or start.startswith(name) for name in offer.names)
@@ -111,7 +111,7 @@ def _read_tag(head: Head, token: Token, offer: Offer) -> None:
     elif tag.level in (NOTHING, ARGUMENT):
         raise NoReading
     elif tag.subject is not None:
-        head.name = tag.subject.removeprefix("functions." * (tag.subject not in offer.names))
+        head.name = _unprefixed(tag.subject, offer)
         if tag.level != CALL or head.name not in offer.names:
             raise NoReading
     head.is_marked = head.is_marked or tag.marks_a_call
@@ -125,14 +125,16 @@ def _read_word(
 ) -> None:
     word = token.text
     is_filler = word in FILLERS or word in lexer.vocabulary.words
-    is_label = is_filler or word in OTHER_LABELS or word in WRAPPERS
+    is_label = is_filler or word in OTHER_LABELS or word in ARGUMENTS_LABELS
     value_start = value_after_label(lexer, token.stop) if is_label else -1
     if value_start >= 0 and word in OTHER_LABELS:
         value = values.literal(lexer, value_start, set())
         head.stop = value.after
         if word in ID_LABELS and value.text.startswith('"'):
             head.id = load(value.text)
-    elif value_start >= 0 and word in WRAPPERS and head.arguments is None:
+    elif (
+        value_start >= 0 and word in ("arguments", "parameters", "args") and head.arguments is None
+    ):
         head.arguments = values.literal(lexer, value_start, set())
         head.stop = head.arguments.after
     elif value_start >= 0 and is_filler:
@@ -142,14 +144,18 @@ def _read_word(
             raise NoReading
 
 
+def _unprefixed(name: str, offer: Offer) -> str:
+    return name if name in offer.names else name.removeprefix("functions.")
+
+
 def _read_name(lexer: Lexer, head: Head, token: Token, offer: Offer) -> bool:
     word, names = token.text, offer.names
     for odd in offer.odd_names():
         if lexer.has(odd, token.start) and len(odd) >= len(word):
             head.name, head.stop = odd, token.start + len(odd)
             return True
-    if word in names or word.removeprefix("functions.") in names:
-        head.name = word if word in names else word.removeprefix("functions.")
+    if _unprefixed(word, offer) in names:
+        head.name = _unprefixed(word, offer)
         if rest := lexer.tag_end(token.stop):
             head.stop = rest.stop
         elif lexer.has(":", token.stop) and lexer.token(token.stop + 1).text.isdigit():

@@ -71,6 +71,8 @@ class Lexer:
         if start == end:
             return Token(END, end, end, "")
         if tag := self._tag_at(start):
+            if tag.tag.hides_text:
+                raise NoReading
             return tag
         for kind, pattern in ((WORD, _WORD), (FENCE, _FENCE)):
             if match := pattern.match(text, start, end):
@@ -123,7 +125,8 @@ class Lexer:
             start: int = match.start()
             position = start + 1
             for prefix in self.vocabulary.prefixes:
-                start -= len(prefix) * self.text.endswith(prefix, 0, start)
+                if self.text.endswith(prefix, 0, start):
+                    start -= len(prefix)
             token = self._tag_at(start)
             if token is not None and token.tag.level != NOTHING:
                 self.reached = max(self.reached, start)

@@ -67,8 +67,8 @@ def _mended(lexer: Lexer, start: int, dialect: Dialect) -> Value:
             break
         if reader.expect < DONE:
             lexer.run_out()
-        for other in lexer.vocabulary.dialects if not dialect.delimited else []:
-            if lexer.has(other.quote, position):
+        for other in lexer.vocabulary.dialects:
+            if not dialect.delimited and lexer.has(other.quote, position):
                 return _mended(lexer, start, other)
         if reader.expect != FAILED or reader.expected == FAILED or not reader.closers:
             raise NoReading
@@ -156,6 +156,8 @@ def _delimited(lexer: Lexer, opener: int, delimiter: str, open_keys: set[str]) -
         size = keys[0]
     elif stop < 0 and tag.tag.closes and text.endswith("}") and not _NEXT_KEY.search(text):
         size = len(text) - 1
+        if text.count("{") >= text.count("}"):  # The last brace may as well be the string's.
+            raise NoReading
     else:
         raise NoReading
     return Value(quote(text[:size]), start, start + size, start + size)
@@ -164,7 +166,7 @@ def _delimited(lexer: Lexer, opener: int, delimiter: str, open_keys: set[str]) -
 # Raw values
 
 
-def raw(lexer: Lexer, opener: Token, dialect: set[str]) -> Value:
+def raw(lexer: Lexer, opener: Token, key: str, dialect: set[str]) -> Value:
     """The value after a tag. `dialect` holds the names of the tags that its call is written in."""
     vocabulary, start = lexer.vocabulary, opener.stop
     if lexer.has(_CDATA[0], start):
@@ -177,15 +179,18 @@ def raw(lexer: Lexer, opener: Token, dialect: set[str]) -> Value:
     closer = _raw_end(lexer, start, dialect)
     if vocabulary.call_tags.are_in(lexer.text[start : closer.start]):  # It is part of a tag.
         raise NoReading
-    parts = _FRAMED.fullmatch(lexer.text, start, closer.start)
+    is_closed = closer.tag.closes and closer.tag.level == ARGUMENT
+    end, text = closer.start, lexer.text[start : closer.start].rstrip()
+    if not is_closed and text.endswith(f"</{key}>") and f"<{key}" not in text:
+        end, is_closed = start + len(text) - len(f"</{key}>"), True
+    parts = _FRAMED.fullmatch(lexer.text, start, end)
     assert parts is not None
     is_own = opener.tag.name in vocabulary.levels
     is_framed = vocabulary.framed or (not is_own and bool(parts[1] and parts[3]))
-    is_closed = closer.tag.closes and closer.tag.level == ARGUMENT
     # The layout around a tag is still there when the tag is missing.
     if is_framed or (opener.tag.closes and vocabulary.on_lines):
         start = parts.start(2)
-    stop = closer.start
+    stop = end
     if is_framed or (not is_closed and (vocabulary.on_lines or not is_own)):
         stop = parts.end(2)
 

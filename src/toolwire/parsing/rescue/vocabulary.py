@@ -13,7 +13,7 @@ from toolwire.syntax.paths import Paths, Place, paths
 # What a tag stands around.
 NOTHING: Final = 0
 """It is no markup of any format."""
-OTHER: Final = 1
+SPECIAL: Final = 1
 """It is a special token, such as those of a message's header."""
 CALL: Final = 2
 ARGUMENT: Final = 3
@@ -33,6 +33,9 @@ _SEGMENTS: Final = re.compile(f"[:{BARS}]")
 _ATTRIBUTE: Final = re.compile(
     r"""(.*?)(?:\s*(?:name|key|tool))?\s*=\s*(?:"([^"]*)"?|'([^']*)'?|([^\s"']*)["']?)(.*)"""
 )
+_FLAGS: Final = re.compile(r"""(?:\s+(?:string|type|index|id)=["']?[\w:.-]*["']?)*\s*""")
+_LAST_WORD: Final = re.compile(r"(?<=\w) \w+$")
+_SPACED_BAR: Final = re.compile(f"[{BARS}] ")
 _UNSIGNED: Final = re.compile(r"""(function|invoke|parameter)[ :]["']?([^\s"'=]+)["']?""")
 
 
@@ -50,6 +53,8 @@ class Tag:
         """The value of its first attribute."""
         self.flags = ""
         """Its other attributes."""
+        self.hides_text = False
+        """It holds more than markup, such as an argument in an attribute, which would be lost."""
 
 
 class Vocabulary:
@@ -99,13 +104,20 @@ class Vocabulary:
     def tag(self, inside: str) -> Tag:
         """The meaning of `<inside>`."""
         head, subject, flags = self._split(inside)
+        if subject is not None and _level(words(head)) == ARGUMENT:
+            head = _LAST_WORD.sub("", head)  # The key's attribute may have any name.
         is_special = any(bar in head for bar in BARS)
         # Other segments are a namespace or a suffix, which models change at will.
         segments = [part for part in _SEGMENTS.split(head) if _level(words(part))]
         name = tag_name(" ".join(segments) or head)
         level = _level(words(" ".join(segments))) or self.levels.get(name, NOTHING)
-        tag = Tag(name, is_closer(f"<{head}>"), level or (OTHER if is_special else NOTHING))
+        tag = Tag(name, is_closer(f"<{head}>"), level or (SPECIAL if is_special else NOTHING))
         tag.inside, tag.subject, tag.flags = inside.removeprefix("/"), subject, flags
+        is_one_word = " " not in _SPACED_BAR.sub("", head).strip()
+        has_value = level == ARGUMENT and inside.endswith("/")
+        tag.hides_text = bool(level) and not (
+            is_one_word and _FLAGS.fullmatch(flags) and not has_value
+        )
         if level == CALL and not tag.closes:
             named = subject is not None and _NAMES_A_CALL.search(head) is not None
             known = is_special or name in self.levels or _OPENS_A_CALL.search(name) is not None
