@@ -50,6 +50,17 @@ def texts(format, size):
     yield "many calls", repeated(read, size), False
     yield "deep nesting", nested.replace("12345", repeated("[", size) + repeated("]", size)), False
     yield "huge number", read.replace("12345", repeated("9", size)), False
+    yield "doubtful closers", before + repeated(read + " or ", size) + after, False
+    yield "many doubtful values", repeated(before + opener + " x" + after, size), False
+    yield "unclosed fences", repeated("So:\n```\n" + before + "a\n", size), False
+    yield "quoted calls", repeated(f"`{before}` and `{read}` or ` {read}\n", size), False
+    yield "damaged calls", repeated(read.replace("Read", '"Read"', 1) + " And ", size), False
+    yield (
+        "other dialects",
+        repeated('<invoke name="Read"></invoke>\n{"name": "Read", ', size),
+        False,
+    )
+    yield "padding", write + repeated("<|pad|>", size), False
     if resolve(format).reasoning:
         yield "drafts", repeated(read + " No. ", size), True
         yield "one long draft", repeated(read, size), True

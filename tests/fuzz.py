@@ -1,7 +1,9 @@
 """Coverage-guided fuzzing with atheris. It is no part of the test suite; a finding becomes a test.
 
 pip install atheris
-python -m tests.fuzz parser|schema|grammar -max_total_time=300
+python -m tests.fuzz parser|schema|grammar -max_total_time=300 -timeout=20
+
+A parse that takes too many steps is a finding, and so is one that outlasts the timeout.
 """
 
 import json
@@ -96,11 +98,12 @@ class Source:
 
 
 def parser(source):
-    """Any text reads the same in any chunks and by single steps, and nothing vanishes."""
+    """A rendered reply, edited, ends in time, reads alike in any chunks and loses nothing."""
     format = source.pick(FORMATS)
     description = resolve(format)
     text, reasoning_open = samples.reply(format, random.Random(source.number(255)))
     pieces = [*description.markers, *description.end_of_turn, *samples.NOISE, " " * 70, "q", "n"]
+    pieces += [samples.written(name, samples.CALLS[0]) for name in (format, source.pick(FORMATS))]
     for _ in range(source.number(12)):
         start = source.number(len(text))
         insert = source.pick(pieces) if source.number(3) else source.data.ConsumeUnicode(3)

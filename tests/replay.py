@@ -6,10 +6,15 @@ import random
 from contextlib import contextmanager
 from decimal import Decimal
 
+import pytest
+
 import toolwire
 from tests.spans import check_spans
 from toolwire import Arguments, CallDropped, CallEnd, CallStart, Message, Note
+from toolwire.parsing import COMPILED
 from toolwire.parsing.turn import Turn
+
+uncompiled = pytest.mark.skipif(COMPILED, reason="it replaces methods, which compiled code ignores")
 
 
 def loads(text):
@@ -94,6 +99,9 @@ def _is_json(text):
 @contextmanager
 def counting_steps(text):
     """Fails a parse of `text` that takes too many steps, where a hang would never be reported."""
+    if COMPILED:  # Its methods cannot be replaced.
+        yield
+        return
     left, originals = (
         [40 + 8 * len(text)],
         {name: getattr(Turn, name) for name in ("_step", "_end")},

@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from tests.replay import tool
+from toolwire.cli import main
+from toolwire.parsing import COMPILED
 
 SCHEMA = {"type": "object", "properties": {"q": {"type": "string"}}}
 TOOLS = [tool("find", q="string")]
@@ -119,6 +121,12 @@ def test_a_mistake_gets_one_line_that_names_it(tmp_path, arguments, tools, cause
 
 def test_input_that_is_not_utf8_is_named():
     assert parse(text=REPLY.encode("utf-16"))[2] == "toolwire: standard input is not UTF-8 text\n"
+
+
+def test_the_version_says_which_build_runs(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out.endswith("(compiled)\n" if COMPILED else "(not compiled)\n")
 
 
 def test_formats_lists_names_and_models():

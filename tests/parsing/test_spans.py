@@ -4,7 +4,7 @@ import pytest
 
 import toolwire
 from tests import samples
-from tests.replay import read
+from tests.replay import read, uncompiled
 from toolwire.parsing.call import OpenCall
 from toolwire.parsing.machine import Machine
 from toolwire.parsing.outbox import Outbox
@@ -68,6 +68,7 @@ def an_argument_is_skipped(monkeypatch):
     monkeypatch.setattr(OpenCall, "_begin", lambda c, k, json: begin(c, k.replace("q", "z"), json))
 
 
+@uncompiled
 @pytest.mark.parametrize("format", toolwire.format_names())
 @pytest.mark.parametrize(
     "mutate",

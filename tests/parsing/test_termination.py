@@ -4,7 +4,7 @@ import pytest
 
 import toolwire
 from tests import samples
-from tests.replay import counting_steps
+from tests.replay import counting_steps, uncompiled
 
 every_format = pytest.mark.parametrize("format", toolwire.format_names())
 
@@ -30,6 +30,7 @@ def test_every_prefix_of_a_damaged_reply_ends(format):
         check_every_prefix(format, text[:500], [reasoning_open], [finish])
 
 
+@uncompiled
 def test_the_count_can_be_exceeded():
     with pytest.raises(AssertionError, match="steps"), counting_steps(""):
         toolwire.parse(samples.written("hermes", *samples.CALLS * 9), "hermes")

@@ -16,7 +16,7 @@ _COMMANDS = {
     "detect": "tell which format a model writes",
     "check": "parse back what a model's own chat template writes",
     "grammar": "print the decoding constraint for some tools",
-    "serve": "run the OpenAI-compatible gateway",
+    "serve": "serve chat completions, Responses and Messages",
 }
 
 
@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="toolwire", description="Reasoning and tool calls of open-weight models."
     )
+    version = _version() if "--version" in argv else ""
+    parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
@@ -49,6 +51,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ValueError as error:
         return _fail(str(error))
     return status
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    from toolwire.parsing import COMPILED
+
+    return f"toolwire {version('toolwire')} ({'compiled' if COMPILED else 'not compiled'})"
 
 
 def _fail(cause: str) -> int:

@@ -30,7 +30,10 @@ def is_garbled(call: OpenCall, repairs: list[str], tags: CallTags) -> bool:
             return True
         # As in `tea</value>n</key><value>3`, where the call has no `n`.
         lead = _TAGS_AND_A_WORD.match(text, text.find("<", positions[0]))
-        if lead is not None and not set(_NOT_A_TAGS_NAME.findall(lead[0])).isdisjoint(absent):
+        lead_text = lead[0] if lead else ""
+        keys = set(_NOT_A_TAGS_NAME.findall(lead_text)).intersection(absent)
+        # A whole, proper tag with that key is one that the format itself has taken for data.
+        if any(not tags.opens_argument(lead_text, key) for key in keys):
             return True
         # The closer lacks its usual frame, because the one before it has that.
         if closer.is_accepted and _ENDS_IN_TAG.fullmatch(text, positions[-1]):

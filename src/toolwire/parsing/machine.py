@@ -82,6 +82,8 @@ class Machine:
         """The offset at which the last marker or slot ended."""
         self.wait = Wait(0)
         self.why_dropped: Note | None = None
+        self.follows_bracket = False
+        """The last call ended with one, so a further one may be left over from it."""
         self.is_whole = False
         """No more text will come."""
         self.may_scan = True
@@ -271,6 +273,7 @@ class Machine:
 
     def _begin_after_call(self) -> None:
         self.call = None
+        self.follows_bracket = self.pending.slice(self.entered - 1, self.entered) in "})]"
         self.guesses.make(ATTEMPT, self.entered, self.state)
         if self.guesses.outer is None:
             self.prose.follow_call(self.automaton.content)

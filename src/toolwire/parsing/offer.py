@@ -36,7 +36,7 @@ class Signature:
         if len(parts) == 1 and _BEYOND_PROPERTIES.isdisjoint(parts[0]):
             properties = parts[0].get("properties")
             self._properties = properties if type(properties) is dict else {}
-        self.keys: dict[str, Any] = self._properties or {
+        self.keys: dict[Any, Any] = self._properties or {
             key: None for branch in self.branches for key in branch.properties
         }
         self.odd_keys = _odd(self.keys)

@@ -1,6 +1,7 @@
 """The parser that users hold."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any, Final
 
 from toolwire.codecs.jsontext import escape
@@ -20,6 +21,8 @@ from toolwire.parsing.states import LiteralValue, RawValue, Text
 from toolwire.parsing.turn import Turn
 from toolwire.syntax import Format
 
+Flag = bool | Any
+"""Anything that is true or false. Compiled code would take nothing but a bool for `bool`."""
 _SHORT: Final = 48
 """Characters up to which looking each one up is quicker than a search."""
 
@@ -41,20 +44,20 @@ class Parser:
 
     def __init__(
         self,
-        format: str | Format,
+        format: str | PathLike[str] | Format,
         tools: Iterable[Any] | None = None,
         *,
         prompt: str | None = None,
-        reasoning_open: bool | None = None,
-        read_calls: bool = True,
-        rescue: bool = True,
+        reasoning_open: Flag | None = None,
+        read_calls: Flag = True,
+        rescue: Flag = True,
     ) -> None:
         format = resolve(format)
         if reasoning_open is None:
             by_default = prompt is None and format.reasoning_open
             reasoning_open = starts_in_reasoning(format, prompt) if prompt else by_default
-        rules = Rules(Offer(tools), read_calls, rescue)
-        self._turn = new_turn(format, rules, reasoning_open, False)
+        rules = Rules(Offer(tools), bool(read_calls), bool(rescue))
+        self._turn = new_turn(format, rules, bool(reasoning_open), False)
         self._machine = self._turn.machine
         self._padding = Padding(self._machine.automaton.end_tokens)
         self._finished = False

@@ -89,7 +89,7 @@ class Rescuer:
             return False
         is_mentioned = prose.has_opened or prose.quotes.is_in_mid_sentence()
         if follows_call or (machine.rules.offer.names and not is_mentioned):
-            stop = search.closers(follows_call)
+            stop = search.closers(follows_call, follows_call and machine.follows_bracket)
         if stop == start:
             stop = search.openers(machine.wait.since - machine.pending.base)
         if stop == start:

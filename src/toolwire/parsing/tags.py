@@ -63,6 +63,7 @@ class CallTags:
                 name = tag_name(found[0])
                 if name or not words(found[0]):
                     self._tags[prefix + found[0]] = name, is_closer(marker.partition("=")[0])
+        self._attributes = [marker for marker in markers if marker.endswith(("=", '="'))]
         sides = set(self._tags.values())
         self._paired = {name for name, closes in sides if not name or (name, not closes) in sides}
         stems = sorted(self._tags, key=len, reverse=True)
@@ -72,6 +73,10 @@ class CallTags:
 
     def are_in(self, text: str) -> bool:
         return "<" in text and self._pattern.compiled().search(text) is not None
+
+    def opens_argument(self, text: str, key: str) -> bool:
+        """Whether a text has the format's own opener with a key as its attribute."""
+        return any(opener + key in text for opener in self._attributes)
 
     def positions(self, text: str) -> list[int]:
         """Where they are, and where the tags of nested elements are."""

@@ -31,12 +31,12 @@ def parse(
     if not isinstance(text, str):
         raise TypeError(f"the text must be a str, not {type(text).__name__}")
     check_finish(finish)
-    format, rules = resolve(format), Rules(Offer(tools), True, rescue)
+    format, rules = resolve(format), Rules(Offer(tools), True, bool(rescue))
     if reasoning_open is None and prompt is not None:
         reasoning_open = starts_in_reasoning(format, prompt)
     elif reasoning_open is None:
         reasoning_open = _opens_in_reasoning(text, format, rules, finish)
-    return _read(text, format, rules, reasoning_open, finish, spans)
+    return _read(text, format, rules, bool(reasoning_open), finish, bool(spans))
 
 
 def _read(

@@ -1,14 +1,10 @@
 """Refuses a description in which the next marker does not decide every choice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
+from toolwire.syntax.graph import Paths, Place
 from toolwire.syntax.nodes import Ahead, Elements, Marker, Raw, Role, Value, Word
-
-if TYPE_CHECKING:
-    from toolwire.syntax.paths import Paths, Place
 
 
 def check(graph: Paths) -> None:

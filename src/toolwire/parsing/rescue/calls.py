@@ -38,7 +38,7 @@ class Search:
         start = self._lexer.skip_space(self._start)
         return self._lexer.text[start : start + 1] in ("<", "[", "]", "}", ",")
 
-    def closers(self, follows_call: bool) -> int:
+    def closers(self, follows_call: bool, with_brackets: bool) -> int:
         """The end of a run of closers, where it follows a call or ends the turn."""
         lexer, stop = self._lexer, self._start
         position = after_tags = stop
@@ -47,11 +47,11 @@ class Search:
             token = lexer.token(position)
             tag, position = token.tag, token.stop
             is_closer = tag.closes and tag.level in (CALL, ARGUMENT)
-            if is_closer or (follows_call and token.is_sign("]}")):
+            if is_closer or (with_brackets and token.is_sign("]}")):
                 stop = token.stop
                 closes_a_call = closes_a_call or (is_closer and self._closes_a_call(tag))
                 after_tags = stop if is_closer else after_tags
-            elif not (follows_call and token.is_sign(",") and token.start == stop):
+            elif not (with_brackets and token.is_sign(",") and token.start == stop):
                 break
         if not follows_call:
             return stop if token.kind == END and closes_a_call else self._start

@@ -1,0 +1,35 @@
+"""Compiles the parser's core with mypyc. Without a C compiler, the same source is installed."""
+
+import sys
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_ext import build_ext
+
+# These run once a format or only on damaged text, and `whole` takes the caller's own values.
+UNCOMPILED = {"__init__", "garbled", "readings", "rescuing", "start", "whole"}
+CORE = [path for path in Path("src/toolwire/parsing").glob("*.py") if path.stem not in UNCOMPILED]
+SOURCES = sorted([*map(str, CORE), "src/toolwire/codecs/literal.py"])
+
+
+def extensions():
+    if "bdist_wheel" not in sys.argv:  # In an editable install, an edit must take effect.
+        return []
+    from mypyc.build import mypycify
+
+    options = ["--ignore-missing-imports", "--follow-imports=silent"]
+    found = mypycify([*options, *SOURCES], debug_level="0", group_name="toolwire._core")
+    for extension in found:
+        extension.optional = True
+    return found
+
+
+class BuildAllOrNone(build_ext):
+    def build_extension(self, extension):
+        # The first extension holds all the code. Each of the others only loads it.
+        core = self.extensions[0]
+        if extension is core or Path(self.get_ext_fullpath(core.name)).exists():
+            super().build_extension(extension)
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildAllOrNone})

@@ -1,0 +1,222 @@
+"""The read form of a description as a graph: what may follow each marker and each slot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import Literal as OneOf
+
+from msgspec import Struct, structs
+
+from toolwire.syntax.format import Format
+from toolwire.syntax.nodes import (
+    Accepted,
+    Ahead,
+    AnyOrder,
+    Arguments,
+    Block,
+    Call,
+    Choice,
+    Marker,
+    Node,
+    Repaired,
+    Repeat,
+    Unmarked,
+    Value,
+    Word,
+    either,
+    fixed_text,
+)
+
+Prose = OneOf["reasoning", "content", "aside"]
+Slot = Word | Value | Prose
+
+
+class _Effect(Enum):
+    LAYOUT = auto()
+    BEGIN_CALL = auto()
+    END_CALL = auto()
+    LEADING = auto()
+    ACCEPTED = auto()
+    INLINE = auto()
+
+
+class Place:
+    """A marker or a slot or, with neither, a point that reading passes through."""
+
+    def __init__(
+        self,
+        *after: Place,
+        item: Marker | Ahead | Slot | None = None,
+        effect: _Effect | Repaired | Unmarked | None = None,
+    ) -> None:
+        self.after = list(after)
+        self.item = item
+        self.effect = effect
+        self.in_calls = False
+
+
+class Step(Struct, frozen=True):
+    """The way from one marker or slot to the next, and what happens on it."""
+
+    to: Place
+    layout: bool = False
+    """The template writes whitespace here."""
+    last_repairs: tuple[str, ...] = ()
+    """Repairs to the call that ends."""
+    ends_call: bool = False
+    repairs: tuple[str, ...] = ()
+    begins_call: bool = False
+    accepted: bool = False
+    """No template writes it."""
+    inline: bool = False
+    """It is to markup in the middle of the answer, which is left out."""
+    leading: bool = False
+    """It enters a block that does not count in the middle of prose."""
+    unmarked: Unmarked | None = None
+    draft: bool = False
+    """The calls that it leads to count only if the turn ends with them."""
+
+    @property
+    def spelling(self) -> str | None:
+        return self.to.item.text if isinstance(self.to.item, Marker | Ahead) else None
+
+    @property
+    def is_tag(self) -> bool:
+        """It is to a marker that is more than punctuation, and so unlikely to be data."""
+        return isinstance(self.to.item, Marker) and len(self.to.item.text) > 2
+
+    @property
+    def damage(self) -> tuple[bool, int]:
+        """Of two steps to the same marker, the one with less is taken."""
+        return self.draft, len(self.repairs) + len(self.last_repairs)
+
+    @property
+    def ends_call_cleanly(self) -> bool:
+        return self.ends_call and not self.last_repairs
+
+
+class Paths:
+    def __init__(self, format: Format) -> None:
+        self.format = format
+        self.places: list[Place] = []
+        self._steps: dict[Place, list[Step]] = {}
+        self.end = Place()
+        self.start = loop = Place()
+        self.prose: dict[Prose, Place] = {}
+
+        closer = self._link(format.closer, loop)
+        outside = len(self.places)
+        self.calls = self._link((format.separator, format.calls), closer)
+        for place in self.places[outside:]:
+            place.in_calls = True
+
+        blocks = [self.calls, self._block("content", format.content, closer)]
+        blocks.append(self.prose["content"])
+        others = [self.end]
+        self.start_in_reasoning = loop
+        if format.aside:
+            blocks.append(self._block("aside", format.aside, closer))
+        if format.reasoning:
+            blocks.append(self._block("reasoning", format.reasoning, closer))
+            # A model may repeat the opener that the prompt wrote, or a closer that it did not.
+            opened = self.prose["reasoning"]
+            self.start_in_reasoning = Place(self._link(format.reasoning.opener, opened), opened)
+            if lone_closer := fixed_text(format.reasoning.closer):
+                others.append(Place(self._link(lone_closer, loop), effect=_Effect.LEADING))
+        if format.ending:
+            others.append(self._link(format.ending, loop))
+        loop.after = [self._link(either(format.opener, ()), Place(*blocks)), *others]
+
+    def steps(self, place: Place) -> list[Step]:
+        """The ways on from a place, in the description's order."""
+        if place not in self._steps:
+            self._steps[place] = self._find_steps(place)
+        return self._steps[place]
+
+    def _find_steps(self, place: Place) -> list[Step]:
+        steps = [step for after in place.after for step in self._walk(after, Step(after), ())]
+        if place.item not in self.prose:
+            return steps
+        kept = [step for step in steps if not step.leading or step.repairs]
+        kept += [
+            structs.replace(step, draft=True, repairs=("prose comes before the calls",))
+            for step in steps
+            if step.leading and step.unmarked and step.unmarked.after_prose
+        ]
+        if place.item == "reasoning" and not self.format.opener:
+            openers = self._walk(self.calls, Step(self.calls, draft=True), ())
+            kept += [step for step in openers if not step.leading]
+        return [step for step in kept if step.spelling]
+
+    def _walk(self, place: Place, step: Step, seen: tuple[Place, ...]) -> Iterator[Step]:
+        if place.item is not None or place is self.end:
+            yield structs.replace(step, to=place)
+            return
+        if place in seen:
+            return
+        match place.effect:
+            case _Effect.LAYOUT:
+                step = structs.replace(step, layout=True)
+            case _Effect.BEGIN_CALL:
+                step = structs.replace(step, begins_call=True)
+            case _Effect.END_CALL:
+                step = structs.replace(step, ends_call=True, last_repairs=step.repairs, repairs=())
+            case _Effect.LEADING:
+                step = structs.replace(step, leading=True)
+            case _Effect.INLINE:
+                step = structs.replace(step, inline=True, accepted=True)
+            case _Effect.ACCEPTED:
+                step = structs.replace(step, accepted=True)
+            case Repaired(body, why):
+                draft = step.draft or isinstance(body, Unmarked)
+                step = structs.replace(step, repairs=(*step.repairs, why), draft=draft)
+            case Unmarked() as unmarked:
+                step = structs.replace(step, leading=True, unmarked=unmarked)
+        for after in place.after:
+            yield from self._walk(after, step, (*seen, place))
+
+    def _block(self, kind: Prose, block: Block, then: Place) -> Place:
+        text = self.prose[kind] = self._place(kind, self._link(block.closer, then))
+        if block.inline:
+            text.after.append(Place(self._link(block.inline, text), effect=_Effect.INLINE))
+        return Place(self._link(block.opener, text), effect=_Effect.LEADING)
+
+    def _place(self, item: Marker | Ahead | Slot, then: Place) -> Place:
+        self.places.append(Place(then, item=item))
+        return self.places[-1]
+
+    def _link(self, node: Node, then: Place) -> Place:
+        """The place where reading `node` starts, if `then` comes after it."""
+        match node:
+            case str():
+                if node != node.rstrip():
+                    then = Place(then, effect=_Effect.LAYOUT)
+                if node.strip():
+                    then = self._place(Marker(node.strip()), then)
+                return Place(then, effect=_Effect.LAYOUT) if node != node.lstrip() else then
+            case tuple():
+                for part in reversed(node):
+                    then = self._link(part, then)
+                return then
+            case Choice(options):
+                return Place(*(self._link(option, then) for option in options))
+            case Accepted(body):
+                return Place(self._link(body, then), effect=_Effect.ACCEPTED)
+            case Repaired(body) | Unmarked(body):
+                return Place(self._link(body, then), effect=node)
+            case Call(body):
+                end = Place(then, effect=_Effect.END_CALL)
+                return Place(self._link(body, end), effect=_Effect.BEGIN_CALL)
+            case Repeat(body, between):
+                again = Place()
+                first = self._link(body, again)
+                again.after = [self._link(between, first), then]
+                return first
+            case AnyOrder(parts, between):
+                return self._link(Repeat(Choice(parts), between), then)
+            case Arguments(each, between):
+                return Place(then, self._link(Repeat(each, between), then))
+        if not isinstance(node, Marker | Ahead | Word | Value):
+            raise ValueError(f"{self.format.name}: {node!r} is no part of the description language")
+        return self._place(node, then)
