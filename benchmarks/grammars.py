@@ -1,11 +1,15 @@
 """toolwire's structural tags beside xgrammar's built-in ones: building, compiling and masks."""
 
 import argparse
+import contextlib
 import copy
+import gc
+import itertools
 import json
 import random
 import statistics
 import time
+from pathlib import Path
 
 import xgrammar
 from transformers import AutoTokenizer
@@ -13,6 +17,8 @@ from transformers import AutoTokenizer
 import toolwire
 from benchmarks.measure import figure
 from benchmarks.tokens import MARKER_TOKENS, PIECES_FROM
+from tests.grammar.costly import COSTLY, tools_of
+from toolwire.cli.inputs import read_tools
 
 BUILT_IN = {
     "glm47": "glm_4_7",
@@ -85,6 +91,13 @@ def timed(action, runs):
     return min(times) * 1e3, result
 
 
+def compiling(tag, info, runs):
+    text = json.dumps(tag)
+    return timed(
+        lambda: xgrammar.GrammarCompiler(info, max_threads=1).compile_structural_tag(text), runs
+    )
+
+
 def replay(compiled, ids, vocabulary_size, runs):
     """The microseconds of each mask along a reply, the least of some runs."""
     mask, best = xgrammar.allocate_token_bitmask(1, vocabulary_size), [float("inf")] * len(ids)
@@ -111,19 +124,53 @@ def compare(format, tokenizer, info, count, longest, runs):
     for name, build in builders.items():
         building, tag = timed(lambda build=build: renew(tools) or build(), 50)
         rebuilding, _ = timed(build, 20)
-        compiling, compiled = timed(
-            lambda tag=tag: xgrammar.GrammarCompiler(info, max_threads=1).compile_structural_tag(
-                json.dumps(tag)
-            ),
-            runs,
-        )
+        spent, compiled = compiling(tag, info, runs)
         masks = replay(compiled, ids, info.vocab_size, runs)
         spread = statistics.median(masks), max(masks), sum(masks) / 1e3
-        rows[name] = building, rebuilding, compiling, *spread
+        rows[name] = building, rebuilding, spent, *spread
     rows["ratio"] = [ours / theirs for ours, theirs in zip(*rows.values(), strict=True)]
     case = f"{format}, {count} tools" + f", maxLength {longest}" * bool(longest)
     for name, row in rows.items():
         print(f"{case:42}{name:10}" + "".join(f"{figure(cell):>12}" for cell in row), flush=True)
+
+
+def compare_list(format, info, tools, runs):
+    """Building and compiling a user's own tools. Returns how many times as fast toolwire is."""
+    totals = []
+    for build in (
+        lambda: renew(tools) or toolwire.constrain(format, tools).structural_tag(),
+        lambda: xgrammar.get_model_structural_tag(
+            BUILT_IN[format], tools, reasoning=False
+        ).model_dump(),
+    ):
+        building, tag = timed(build, 5)
+        totals.append(building + compiling(tag, info, runs)[0])
+    ours, theirs = totals
+    print(f"{format:14}{ours:8.0f} ms, built-in {theirs:6.0f} ms: {theirs / ours:.1f}x", flush=True)
+    return theirs / ours
+
+
+def survey(schemas, infos):
+    """Each schema as one tool, ordinary and strict, in each format by turns."""
+    builds, compiles, formats = [], [], itertools.cycle(infos)
+    for schema, strict in itertools.product(schemas, (False, True)):
+        format, tools = next(formats), [{"name": "f", "parameters": schema, "strict": strict}]
+        with contextlib.suppress(ValueError):
+            spent, tag = timed(lambda: toolwire.constrain(format, tools).structural_tag(), 1)  # noqa: B023
+            builds.append(spent)
+            compiles.append(compiling(tag, infos[format], 1)[0])
+    print(f"{len(builds)} of {2 * len(schemas)} grammars were built")
+    for name, times in (("build", builds), ("compile", compiles)):
+        cuts = statistics.quantiles(times, n=100, method="inclusive")
+        print(f"{name} ms: median {cuts[49]:.1f}, 99th {cuts[98]:.0f}, worst {max(times):.0f}")
+
+
+def costly(format):
+    for name in COSTLY:
+        tools = tools_of(name)
+        gc.freeze()
+        spent, tag = timed(lambda: toolwire.constrain(format, tools).structural_tag(), 1)  # noqa: B023
+        print(f"{name:24}{len(tools):6} tools{spent:7.0f} ms{len(json.dumps(tag)) >> 10:6} KiB")
 
 
 def main():
@@ -131,20 +178,42 @@ def main():
     parser.add_argument("--format", nargs="+", choices=BUILT_IN, default=list(BUILT_IN))
     parser.add_argument("--tools", nargs="+", type=int, default=[1, 10, 50], metavar="COUNT")
     parser.add_argument("--quick", action="store_true", help="leave out maxLength")
+    parser.add_argument("--list", type=Path, metavar="FILE", help="time these tools instead")
+    parser.add_argument(
+        "--schemas", type=Path, metavar="FILE", help='survey JSON Lines that each have a "schema"'
+    )
+    parser.add_argument("--costly", action="store_true", help="time the tests' costly requests")
     options = parser.parse_args()
+    if options.costly:
+        return costly(options.format[0])
 
-    print("CPU time on one thread, with a fresh compiler. A ratio below 1 favours toolwire.")
+    granite, tokenizers = AutoTokenizer.from_pretrained(PIECES_FROM), {}
+    for format in options.format:
+        tokenizers[format] = copy.deepcopy(granite)
+        tokenizers[format].add_tokens(MARKER_TOKENS[format])
+    infos = {name: xgrammar.TokenizerInfo.from_huggingface(t) for name, t in tokenizers.items()}
+    gc.freeze()  # Or else a collection walks through all of torch in the middle of a build.
+    print("CPU time on one thread, with a fresh compiler.")
+    if options.schemas:
+        lines = options.schemas.read_text().splitlines()
+        return survey([json.loads(line)["schema"] for line in lines], infos)
+    if options.list:
+        tools = [
+            {"type": "function", "function": {"name": tool.name, "parameters": tool.parameters}}
+            for tool in read_tools(str(options.list)).values()
+        ]
+        ratios = [compare_list(format, info, tools, runs=3) for format, info in infos.items()]
+        return print(f"geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+
+    print("A ratio below 1 favours toolwire.")
     columns = ("build ms", "again ms", "compile ms", "median µs", "worst µs", "masks ms")
     print(" " * 52 + "".join(f"{column:>12}" for column in columns))
-    granite = AutoTokenizer.from_pretrained(PIECES_FROM)
-    for format in options.format:
-        tokenizer = copy.deepcopy(granite)
-        tokenizer.add_tokens(MARKER_TOKENS[format])
-        info = xgrammar.TokenizerInfo.from_huggingface(tokenizer)
+    for format, info in infos.items():
         for count in options.tools:
-            compare(format, tokenizer, info, count, None, runs=3)
+            compare(format, tokenizers[format], info, count, None, runs=3)
         if format == "glm47" and not options.quick:
-            compare(format, tokenizer, info, 1, 2000, runs=1)
+            compare(format, tokenizers[format], info, 1, 2000, runs=1)
+    return None
 
 
 if __name__ == "__main__":

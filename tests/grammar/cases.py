@@ -46,6 +46,19 @@ ANSWER = {"type": "json_schema", "json_schema": {"schema": tool({"a": STRING}, "
 FORCED = {"tool_choice": "required"}
 LETTERS = dict.fromkeys("abcdefghijklmnopqrst", INTEGER)
 ODD = 'a"b\\c/d|e*{0}%s]-^é'
+FILES = [
+    'end = "</parameter>" + x',
+    "<parameter>1</parameter>",
+    "<list>\n  <parameter>1</parameter>\n  <parameter>2</parameter>\n</list>",
+]
+QUOTING = [
+    "Wrap it in `OPENER` tags.",
+    "Use `a`, ``b ` c`` and `OPENER`.CALL",
+    "A stray ` here.\nThen `OPENER`",
+    "Like this:\n```xml\nOPENER{}\n```\nand `x`.",
+    "So:\n````\n```\nOPENER\n```\n````",
+]
+NOT_QUOTING = ["Wrap it in `OPENER", "`a` OPENER! `b`", "`OPENER!\n`", "```\nOPENER!\n```"]
 
 
 def only(*names, mode):
@@ -69,7 +82,8 @@ TURNS = {
             "Sure." + CALL + PING,
             CALL + "And:" + PING + "Done.",
             "<tool_call",
-            "A </tool> and a <think> are quoted.",
+            "A </tool> and a <think> are text.",
+            "<b>So</b>\n<think></think>",
         ],
         [
             glm(name="other"),
@@ -204,8 +218,44 @@ TURNS = {
         "glm47",
         [tool({"q": STRING, "l": {"type": "array", "items": STRING}})],
         FORCED,
-        [glm(("q", "</arg_value")), glm(("l", '["<\\/arg_value>", "</article>"]'))],
+        [
+            glm(("q", "</arg_value")),
+            glm(("q", "a `</arg_value>` b")),
+            glm(("l", '["<\\/arg_value>", "</article>"]')),
+        ],
         [glm(("q", "a</tool_call>")), glm(("q", "a<arg_key>")), glm(("l", '["</arg_value>"]'))],
+    ),
+    **{
+        f"markup in a file in {format}, strict={strict}": Case(
+            format,
+            [tool({"q": STRING, "n": INTEGER}, "qn", strict=strict)],
+            FORCED,
+            [written(format, {"q": text, "n": 1}) for text in FILES],
+            [written(format, {"q": text, "n": "x"}) for text in ("a", FILES[0])]
+            + [written(format, {"q": "a"})],
+        )
+        for format in ("qwen3_coder", "minimax_m2")
+        for strict in (False, True)
+    },
+    **{
+        f"quoted markup in {format}": Case(
+            format,
+            [FIND],
+            {},
+            [
+                text.replace("OPENER", opener).replace("CALL", written(format, {"q": "a"}).strip())
+                for text in QUOTING
+            ],
+            [text.replace("OPENER", opener) for text in NOT_QUOTING],
+        )
+        for format, opener in [
+            ("hermes", "<tool_call>"),
+            ("qwen3_coder", "<tool_call>"),
+            ("kimi_k2", "<|tool_calls_section_begin|>"),
+        ]
+    },
+    "a quoted closer in reasoning": Case(
+        "glm47", BOTH, FORCED | {"reasoning_open": True}, ["Use `</think>`.</think>" + CALL], []
     ),
     "an apostrophe in a raw string": Case(
         "lfm2", [FIND], FORCED, [written("lfm2", {"q": "it's the dogs' food", "n": 1})], []

@@ -51,6 +51,15 @@ def test_a_marker_that_is_a_special_token_is_matched_as_that_token():
     assert not all(map(matcher.take, b"<tool_call>"))
 
 
+def test_special_tokens_may_be_quoted_and_stand_in_an_ordinary_value():
+    tools = [cases.FIND | {"strict": False}]
+    matcher = LlguidanceWithSpecialTokens(constrain("glm47", tools))
+    assert matcher.accepts(f"Use `<tool_call>` or:\n```\n{cases.PING}\n```\nSo:{cases.CALL}")
+    assert not matcher.accepts("Use `a` <tool_call>` so.")
+    assert matcher.accepts(cases.glm(("q", "Write <tool_call>f<arg_key>k</arg_key> so.")))
+    assert not matcher.accepts(cases.glm(("q", "a"), ("n", "x")))
+
+
 def test_special_tokens_by_name():
     grammar = constrain("glm47", cases.BOTH).lark(["<tool_call>", "<|unrelated|>"])
     assert " <tool_call> " in grammar and "unrelated" not in grammar

@@ -202,7 +202,8 @@ def _key(key: Node, slot: WordSlot, tool: Builder) -> Node:
     if word.role == "key again" and tool.strict:
         return NOTHING  # No grammar can make a closer repeat a key that it does not know.
     if word.spelling == "json":
-        return keys.key(tool, key, Text(keys.free_of(""), (), tail, _JSON))
+        # The parser gives up on a key that holds a marker.
+        return keys.key(tool, key, Text(keys.free_of("<" * tool.strict), (), tail, _JSON))
     punctuation = keys.PUNCTUATION if word.spelling == "bare" else ""
     # Where the key is the tag's name, a slash in front would make that a closer.
     spelling = keys.free_of(keys.MARKUP + punctuation + tail[:1], "/" * slot.names_tag)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from toolwire.grammar.tree import (
     SPACE,
+    Markup,
     Node,
     Seq,
     alt,
@@ -23,6 +25,9 @@ from toolwire.grammar.values.raw import RawText
 from toolwire.syntax import Format, nodes
 from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Slot, paths, stops
+
+_OPENER = re.compile(r"<(?!\W*(?:/|close|end))[^\s<>=]{3,}").match
+"""The start of a tag that opens, as far as its name."""
 
 
 class _Gap(NamedTuple):
@@ -188,7 +193,29 @@ class Layout:
         marks = [end for end in ends if len(end) <= 2 and not end.isspace()]
         continued = [self._continued(value, mark) for mark in marks]
         tags = shortest_stops(end for end in ends if end not in marks)
-        return RawText(value, tail, tags, without(*continued))
+        markup = self._markup(value, tail, tags)
+        return RawText(value, tail, tags, without(*continued), markup)
+
+    def _markup(self, slot: Slot, tail: str, tags: tuple[str, ...]) -> Markup | None:
+        """None unless a tag closes the value, and only a marker can show that it has."""
+        graph = self._graph
+        places = [place for place in graph.places if place.item == slot]
+        closing = [
+            step
+            for place in places
+            for step in graph.steps(place)
+            if step.is_tag and any(tag in tail for tag in tags if tag in (step.spelling or ""))
+        ]
+        onward = [step for closer in closing for step in graph.steps(closer.to)]
+        followers = [step.spelling.strip() for step in onward if step.spelling]
+        if not followers or not all(step.spelling or step.repairs for step in onward):
+            return None
+        markers = [
+            p.item.text for p in graph.places if p.in_calls and isinstance(p.item, nodes.Marker)
+        ]
+        openers = [found[0] for marker in markers if (found := _OPENER(marker.strip()))]
+        closers = tuple(tag for tag in tags if tag in tail)
+        return Markup(closers, shortest_stops(followers), shortest_stops(openers), strict=False)
 
     def _precedes_layout(self, slot: Slot) -> bool:
         places = [place for place in self._graph.places if place.item == slot]

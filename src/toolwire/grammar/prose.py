@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolwire.grammar.languages.patterns import whole
+from toolwire.grammar.quotes import quoting
 from toolwire.grammar.tree import (
     ANYTHING,
     SPACE,
+    Again,
+    Chars,
     Node,
     Prose,
     Text,
@@ -15,11 +18,13 @@ from toolwire.grammar.tree import (
     both,
     complement,
     rep,
+    rule,
     seq,
     shortest_stops,
     without,
+    words,
 )
-from toolwire.syntax import Format, Word
+from toolwire.syntax import Elements, Format, Word
 from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Paths, Place, Step, paths
 
@@ -37,7 +42,9 @@ def reasoning(format: Format) -> Prose:
     first = [step for step in graph.steps(graph.start_in_reasoning) if step.spelling]
     damaged = [step.spelling or "" for step in first if _may_need_repair(graph, step)]
     language = complement(seq(_BLANK, alt(*damaged), ANYTHING))
-    return Prose(Text(language, closers), closers, tuple(quotable))
+    # Only backticks directly around it quote the closer.
+    quoted = Again("`", seq(words(closers), "`"), ANYTHING)
+    return Prose(Text(language, closers, again=quoted), closers, tuple(quotable))
 
 
 def _may_need_repair(graph: Paths, step: Step) -> bool:
@@ -51,24 +58,26 @@ def content_stops(format: Format) -> tuple[str, ...]:
     # A call's tag in prose is left out, or casts doubt on a value before it that holds one.
     spellings = [getattr(place.item, "text", "") for place in graph.places if place.in_calls]
     tags = [text for text in spellings if text.startswith("<") and not format.opener]
+    tags += [place.item.prefix for place in graph.places if isinstance(place.item, Elements)]
     return shortest_stops([*_acting(graph, [step for step in steps if not step.unmarked]), *tags])
 
 
 def content(format: Format, *, blank: bool) -> Prose:
     """The text of the answer. Unless `blank`, it is more than whitespace."""
-    return _contents(format)[blank]
+    known = _contents(format)
+    return known[blank] if blank in known else known.setdefault(blank, _content(format, blank))
 
 
 @per_format
 def _contents(format: Format) -> dict[bool, Prose]:
-    return {blank: _content(format, blank) for blank in (False, True)}
+    return {}
 
 
 def _content(format: Format, blank: bool) -> Prose:
     graph = paths(format)
     inside = content_stops(format)
     drafts = [step for step in graph.steps(graph.prose["content"]) if step.unmarked]
-    language = without(*[opening for step in drafts for opening in _openings(graph, step)])
+    later = language = without(*[opening for step in drafts for opening in _openings(graph, step)])
 
     # More counts as a marker where no text has come yet.
     first = [step for place in _entrances(graph) for step in graph.steps(place)]
@@ -78,9 +87,31 @@ def _content(format: Format, blank: bool) -> Prose:
     # xgrammar lets a stop token stand for the text that spells it.
     leading += () if blank else format.end_of_turn
     leading = [t for t in dict.fromkeys(leading) if t and not any(stop in t for stop in inside)]
+    ends = (*inside, *leading)
     solid = ANYTHING if blank else seq(_BLANK, ~SPACE, ANYTHING)
-    language = both(language, solid, complement(seq(_BLANK, alt(*leading), ANYTHING)))
-    return Prose(Text(language, inside), (*inside, *leading))
+    plain: Node = Text(
+        both(language, solid, complement(seq(_BLANK, alt(*leading), ANYTHING))), inside
+    )
+    if blank and language == ANYTHING and all(stop[-1] in ">=" for stop in (*inside, *leading)):
+        plain = _mentioning(inside, leading)
+    tags = [text for text in leading if not text[0].isalnum()]
+    unled = complement(seq(_BLANK, alt(*[text for text in leading if text not in tags]), ANYTHING))
+    quoted, quotes = quoting(both(language, unled), later, (*inside, *tags))
+    return Prose(alt(plain, quoted), ends, quotes=quotes)
+
+
+def _mentioning(stops: tuple[str, ...], leading: list[str]) -> Node:
+    """Text in which tags that count only at its start come after something else.
+
+    xgrammar compiles this in a quarter of the time that an automaton for the start would take.
+    """
+    stretch = Text(ANYTHING, shortest_stops((*stops, *leading)))
+    # These show that text has come, and cannot complete a stop that the stretch began.
+    finals = Chars.of(stop[-1] for stop in stretch.stops)
+    bracket = seq(~Chars.of(stop[-2] for stop in stretch.stops) - finals, ">")
+    tags = rep(seq(_BLANK, words(leading)), 1)
+    mention = alt(seq(~(SPACE | finals), tags), seq(bracket, tags))
+    return seq(stretch, rep(rule(seq(mention, stretch))))
 
 
 def ends(format: Format) -> tuple[str, ...]:

@@ -64,6 +64,28 @@ class Quoting(_Node, frozen=True):
     python: bool = False
 
 
+class Markup(_Node, frozen=True):
+    """The tags that a raw value may hold, though they could end it.
+
+    A closer ends the value if the first character of a `follower` comes next, layout aside. Once
+    the value has held an `opener`, it takes a whole follower, and in an ordinary tool none does.
+    """
+
+    closers: tuple[str, ...]
+    followers: tuple[str, ...]
+    openers: tuple[str, ...]
+    strict: bool
+
+
+class Again(_Node, frozen=True):
+    """After a text without a tail may come, any number of times, a quote and another such text."""
+
+    mark: str
+    quote: Node
+    """What follows the mark."""
+    language: Node
+
+
 class Text(_Node, frozen=True):
     """Any text of a regular language that holds none of `stops`, and the text that ends it."""
 
@@ -74,12 +96,22 @@ class Text(_Node, frozen=True):
     longest: int | None = None
     strict: bool = False
     """Every back end holds `longest`, if need be by allowing too little. Otherwise only some do."""
+    markup: Markup | None = None
+    again: Again | None = None
     is_run: bool = False
     """It is one class of characters that the back ends count by themselves."""
     unlike: Node = Alt(())
     """Texts that start as a rival literal does. A lexer has to leave them to that rival."""
     followers: str = ""
     """If known, the characters that can follow the tail. It only saves time."""
+
+
+class Quote(_Node, frozen=True):
+    """A way through a quote, for a lexer that has to stop there at a special token."""
+
+    before: Node
+    inside: Node
+    closer: Node
 
 
 class Prose(_Node, frozen=True):
@@ -89,7 +121,8 @@ class Prose(_Node, frozen=True):
     ends: tuple[str, ...]
     """Spellings that show that it has ended."""
     markers: tuple[str, ...] = ()
-    """Markers that may be quoted in it."""
+    """Markers that it may hold anywhere."""
+    quotes: tuple[Quote, ...] = ()
 
 
 class Members(_Node, frozen=True):

@@ -5,7 +5,7 @@ import pytest
 from tests.grammar import cases
 from tests.grammar.properties import check_complete, check_sound, check_tangle
 from tests.real.grammar.engines import LlamaCpp, Xgrammar
-from toolwire import format_names
+from toolwire import constrain, format_names, parse
 
 pytestmark = pytest.mark.parametrize("backend", [Xgrammar, LlamaCpp])
 
@@ -13,6 +13,15 @@ pytestmark = pytest.mark.parametrize("backend", [Xgrammar, LlamaCpp])
 @pytest.mark.parametrize("name", cases.TURNS)
 def test_turns(backend, name):
     cases.TURNS[name].check(backend)
+
+
+@pytest.mark.parametrize("format", ["glm47", "qwen3_coder", "minimax_m2", "deepseek_v4", "kimi_k3"])
+def test_an_ordinary_value_may_hold_whole_calls(backend, format):
+    tools = [cases.FIND | {"strict": False}]
+    example = cases.written(format, {"q": "inner", "n": "x"}, {"other": 1})
+    text = cases.written(format, {"q": f"Use:\n{example}\nlike so.", "n": 1})
+    assert len(parse(text, format, tools, reasoning_open=False).calls) == 1
+    assert backend(constrain(format, tools)).accepts(text)
 
 
 @pytest.mark.parametrize(("name", "format"), cases.VALUE_CASES)

@@ -324,12 +324,18 @@ def closure(seeds: Iterable[Label], onward: Callable[[Label], Iterable[Label]]) 
     return reached
 
 
-def matches(language: Node, text: str) -> bool:
-    states, at = automaton(language), 0
-    for char in text if states else ():
+def walk(states: Automaton, start: int, text: str) -> int | None:
+    """The state that a text leads to."""
+    at = start
+    for char in text:
         if (at := next((to for chars, to in states[at].edges if char in chars), -1)) < 0:
-            return False
-    return bool(states) and states[at].accepts
+            return None
+    return at
+
+
+def matches(language: Node, text: str) -> bool:
+    states = automaton(language)
+    return bool(states) and (at := walk(states, 0, text)) is not None and states[at].accepts
 
 
 def distances(states: Automaton) -> dict[int, int]:

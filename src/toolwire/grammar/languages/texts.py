@@ -30,14 +30,20 @@ from toolwire.grammar.languages.automata import (
 from toolwire.grammar.tree import (
     ANY,
     ANYTHING,
+    SPACE,
     Chars,
+    Markup,
     Node,
     Rep,
     Seq,
     Text,
+    alt,
+    both,
     rep,
+    seq,
     shortest_stops,
     without,
+    words,
 )
 
 PASS = 7000
@@ -47,8 +53,8 @@ COUNTING_WATCH = 4
 _STATE = 150
 _MAX_OVERSHOOT = 8
 _MAX_SPECIALS = 4
-_MAX_WATCHED_LOOPS = 8
-"""States that take free text. Each needs its own copy of the states that watch for stops."""
+_MAX_WATCHING = 300
+"""States that watch for stops. Each state that takes free text needs its own copy of them."""
 _LEAST_WORK = 1000
 """Charged for each automaton, so that all those of one request fit in the cache."""
 
@@ -71,9 +77,32 @@ class Residue(NamedTuple):
     progress: int
 
 
+def watch_of(text: Text) -> Node:
+    """The texts that nothing ends too early."""
+    return _watch(text.stops, text.markup)
+
+
+@lru_cache(256)
+def _watch(stops: tuple[str, ...], markup: Markup | None) -> Node:
+    if markup is None:
+        return without(*stops)
+    closer = seq(words(markup.closers), rep(SPACE))
+    plain = without(seq(closer, Chars.of(follower[0] for follower in markup.followers)))
+    opened = without(seq(closer, words(markup.followers))) if markup.strict else ANYTHING
+    # A follower is no opener of the value's own, so the text is judged with its first character.
+    starts = [seq(both(plain, seq(ANYTHING, opener[0])), opener[1:]) for opener in markup.openers]
+    return both(without(*stops), alt(plain, seq(alt(*starts), ANYTHING)), opened)
+
+
+def cuts_of(text: Text) -> tuple[str, ...]:
+    """The spellings without which a text is plainly allowed."""
+    tags = (*text.markup.closers, *text.markup.openers) if text.markup else ()
+    return shortest_stops((*text.stops, *tags))
+
+
 def states_of(text: Text) -> Automaton:
     """For a text of our own, or one that is paid for."""
-    key = text.language, without(*text.stops)
+    key = text.language, watch_of(text)
     if (states := _product(*key, MAX_WORK).states) is None:
         states = _product(*key, math.inf).states
     assert states is not None
@@ -87,7 +116,7 @@ def _product(language: Node, watch: Node, cap: float) -> Built:
         return Built(None, work)
     loops = [chars for at, state in enumerate(own) for chars, to in state.edges if to == at]
     free = sum(weight(chars) > PASS // 3 for chars in loops)
-    if cap == MAX_WORK and watch != ANYTHING and free > _MAX_WATCHED_LOOPS:
+    if cap == MAX_WORK and free * (len(automaton(watch)) - 1) > _MAX_WATCHING:
         return Built(None, work)
     states, more = intersect(own, automaton(watch), cap)
     if states is None:
@@ -107,7 +136,7 @@ def afford(budget: Budget, text: Text, most: int = MASKS_FOR_ONE) -> bool:
         return True
     if not afford_building(budget, text):
         return False
-    prices = _prices(text.language, without(*text.stops))
+    prices = _prices(text.language, watch_of(text))
     context = text.tail, text.quoting
     if prices is None:
         return False
@@ -115,7 +144,7 @@ def afford(budget: Budget, text: Text, most: int = MASKS_FOR_ONE) -> bool:
 
 
 def afford_building(budget: Budget, text: Text) -> bool:
-    key = text.language, without(*text.stops)
+    key = text.language, watch_of(text)
     if not budget.may_refine(key):
         return False
     states, work = _product(*key, MAX_WORK)
@@ -124,9 +153,10 @@ def afford_building(budget: Budget, text: Text) -> bool:
     return states is not None
 
 
-def coarse(text: Text, size: int) -> Text:
-    """A text that may not hold the first characters of a stop, which takes fewer states."""
-    return replace(text, stops=shortest_stops(stop[:size] for stop in text.stops))
+def coarse(text: Text, size: int | None) -> Text:
+    """A text that holds no closer, nor the first characters of a stop. It takes fewer states."""
+    stops = (*text.stops, *(text.markup.closers if text.markup else ()))
+    return replace(text, stops=shortest_stops(stop[:size] for stop in stops), markup=None)
 
 
 @lru_cache(256)
@@ -235,7 +265,7 @@ def run_of(text: Text) -> Run | None:
     head, length, repeat = found
     chars = repeat.body
     assert isinstance(chars, Chars)
-    marks = Chars.of(stop[0] for stop in (*text.stops, text.tail))
+    marks = Chars.of(stop[0] for stop in (*cuts_of(text), text.tail))
     marks |= quoting.needing_escape(text.quoting)
     if any((part if isinstance(part, Chars) else Chars.of(str(part))) & marks for part in head):
         return None

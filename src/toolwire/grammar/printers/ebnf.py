@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from toolwire.grammar.languages import quoting, texts
 from toolwire.grammar.languages.automata import Automaton
 from toolwire.grammar.languages.texts import Residue, Run
@@ -194,7 +196,7 @@ class Printer:
 
         def state(number: int) -> str:
             if number not in names:
-                key = states[number].label, text.tail, text.quoting, text.followers
+                key = states[number].label, text.tail, text.quoting, text.followers, text.again
                 names[number], new = self.name(key)
                 if new:
                     unwritten.append((names[number], number))
@@ -213,9 +215,15 @@ class Printer:
         def write(number: int) -> str:
             label, accepts, edges = states[number]
             steps = self.steps(text, label, [(chars, name(target)) for chars, target in edges])
-            return " | ".join([self.node(text.tail)] * accepts + steps)
+            return " | ".join([self.ending(text)] * accepts + steps)
 
         return write
+
+    def ending(self, text: Text) -> str:
+        if text.again is None:
+            return self.named(text.tail) if len(text.tail) > 1 else self.node(text.tail)
+        onward = self.named(seq(text.again.quote, replace(text, language=text.again.language)))
+        return f'"" | {quoted(text.again.mark)} {onward}'
 
     def steps(self, text: Text, at: Hashable, edges: Iterable[tuple[Chars, str]]) -> list[str]:
         """An option for each character as it is written, followed by a rule."""

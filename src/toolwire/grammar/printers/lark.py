@@ -8,16 +8,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from toolwire.grammar.languages import quoting, texts
 from toolwire.grammar.printers import orders
 from toolwire.grammar.tree import (
     ANY,
     ANYTHING,
     NOTHING,
+    SPACE,
     Alt,
     And,
     Atom,
     Chars,
+    Markup,
     Members,
     Node,
     Not,
@@ -32,6 +36,7 @@ from toolwire.grammar.tree import (
     objects_in,
     rep,
     seq,
+    words,
 )
 
 _PARAMETER_BITS = 64
@@ -76,6 +81,7 @@ class _Printer:
         self.pending: list[tuple[str, Node]] = []
         self.terminals: dict[str, str] = {}
         self.fixed: dict[str, int] = {}
+        self.pieces: dict[Node, str] = {}
         self.share = 1
 
     def print(self, root: Node) -> str:
@@ -120,6 +126,8 @@ class _Printer:
                 return self._prose(node, "")
             case Rep(body, least, most):
                 return self._named(body) + _quantifier(least, most)
+            case Text() if node.markup and node.longest is None and _is_long_text(node):
+                return self._with_markup(node, node.markup)
             case Atom(_, tail) | Text(_, _, tail):
                 before, *after = self.split(tail)
                 lexeme = self._lexeme(node, before)
@@ -145,19 +153,68 @@ class _Printer:
                 return word + tail and _quoted(word + tail)
             case Atom(body):
                 own = _expression(body, None, False)
+            case Text() if again := node.again:
+                first = replace(node, again=None)
+                more = seq(again.mark, again.quote, replace(first, language=again.language))
+                own = self._piece(seq(first, rep(more)))
             case Text(language, stops, _, how, longest):
                 free = quoting.is_free(node)
                 own = _expression(_at_most(language, longest), how, free)
                 if node.unlike != NOTHING:
                     own += f" & ~({_expression(node.unlike, None, False)} {_ANY_BYTES})"
                 if stops:
-                    found = _expression(alt(*stops), None, False)
-                    own += f" & ~({_ANY_BYTES} {found} {_ANY_BYTES})"
+                    own += _lacking(words(stops))
+                if markup := node.markup:
+                    # The lexer looks one character past a closer, and no further.
+                    onward = Chars.of("\n" + "".join(each[0] for each in markup.followers))
+                    closer = words(markup.closers)
+                    spaced = seq(closer, rep(SPACE), words(markup.followers))
+                    own += _lacking(alt(seq(closer, onward), spaced))
+                    own += f" & ~({_ANY_BYTES} {_expression(closer, None, False)})"
+            case Rule():
+                return self._lexeme(node.body, tail)
+            case Seq(parts):
+                own = " ".join(map(self._piece, parts))
+            case Alt(options):
+                own = " | ".join(map(self._piece, options))
+            case Rep(body, least, most):
+                own = self._piece(body) + _quantifier(least, most)
             case _:
-                assert isinstance(node, Alt)
-                own = " | ".join(self._lexeme(option, "") for option in node.options)
+                own = _expression(node, None, False)
         own = self._terminal(own)
         return own if tail == "" else self._terminal(f"{own} {_expression(tail, None, False)}")
+
+    def _piece(self, node: Node) -> str:
+        """Part of a lexeme."""
+        if (name := self.pieces.get(node)) is None:
+            name = self.pieces[node] = self._lexeme(node, node.tail if type(node) is Text else "")
+        return name
+
+    def _with_markup(self, text: Text, markup: Markup) -> str:
+        """A raw string, in lexemes that end at each closer once it has held an opener.
+
+        There the call's next tag ends it, even in an ordinary tool, because a lexer cannot follow
+        both readings of the same text. A closer that is a special token always ends it.
+        """
+        before, *after = self.split(text.tail)
+        ending = self._fixed("".join(after))
+        closers, openers = words(markup.closers), words(markup.openers)
+        plain = self._lexeme(replace(text, stops=(*text.stops, *markup.closers), markup=None), "")
+        tokens = [token for token in self.references if not any(token in s for s in text.stops)]
+        inner = [self.references[token] for token in tokens if token not in text.tail]
+        # A strict value keeps to text, in which the stops can be watched for.
+        held = f"({plain} ({' | '.join(inner)}))* " if inner and not markup.strict else ""
+        if after:
+            return f"{held}{self._lexeme(text, before)} {ending}"
+
+        ends = _expression(seq(closers, rep("\n", 0, 2)), None, False)
+        holding = self._terminal(f"{_ANY_BYTES} {_expression(openers, None, False)} {_ANY_BYTES}")
+        opened = self._terminal(f"({plain} & {holding}) {ends}")
+        further = self._lexeme(Text(ANYTHING, (*text.stops, *markup.closers)), "")
+        follower = _expression(seq(rep(SPACE), words(markup.followers)), None, False)
+        more = self._terminal(f"({further} {ends}) & ~({follower} {_ANY_BYTES})")
+        unopened = self._lexeme(replace(text, stops=(*text.stops, *markup.openers)), before)
+        return f"{held}({unopened} | {opened} {more}*)"
 
     def _prose(self, prose: Prose, rest: Node) -> str:
         """Prose is one lexeme with as much of what follows as shows that it has ended."""
@@ -175,9 +232,14 @@ class _Printer:
             if any(token in marker for marker in prose.markers)
             and token not in "\0".join(prose.ends)
         ]
-        if quoted:
-            return f"({self._lexeme(prose.body, '')} ({' | '.join(quoted)}))* {printed}"
-        return printed
+        earlier = [f"{self._lexeme(prose.body, '')} ({' | '.join(quoted)})"] if quoted else []
+        if tokens := " | ".join(self.references.values()):
+            for quote in prose.quotes:
+                inside = self._piece(quote.inside)
+                opening = self._piece(seq(quote.before, quote.inside))
+                closing = self._piece(seq(quote.inside, quote.closer))
+                earlier.append(f"{opening} ({tokens}) ({inside} ({tokens}))* {closing}")
+        return f"({' | '.join(earlier)})* {printed}" if earlier else printed
 
     def _heads(self, node: Node, ends: tuple[str, ...]) -> Iterator[tuple[Node, Node, bool]]:
         """Each way to split `node` after one of `ends` or its first word, and if it has one."""
@@ -238,6 +300,15 @@ class _Printer:
         self.lines.append(f"{name}: {name}_first::0x0")
         for suffix, found in (("first", first), ("more", more)):
             self.lines.append(f"{name}_{suffix}::_: " + "\n  | ".join(map(str.strip, found)))
+
+
+def _lacking(found: Node) -> str:
+    return f" & ~({_ANY_BYTES} {_expression(found, None, False)} {_ANY_BYTES})"
+
+
+def _is_long_text(text: Text) -> bool:
+    """Whether all that it demands is of its first character, so that it can be cut in pieces."""
+    return text.language in (ANYTHING, rep(ANY, 1)) and text.unlike == NOTHING
 
 
 def _by_initial(options: tuple[Node, ...]) -> list[Node]:

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolwire.grammar.languages import texts
-from toolwire.grammar.languages.automata import Automaton, automaton
+from toolwire.grammar.languages.automata import Automaton, automaton, walk
 from toolwire.grammar.printers.ebnf import Printer, character_class, negated_class, quoted
 from toolwire.grammar.tree import ANYTHING, Alt, Atom, Chars, Node, Rep, Rule, Seq, Text, seq
 
@@ -103,8 +103,10 @@ class _Xgrammar(Printer):
         self, text: Text, states: Automaton, name: Callable[[int], str]
     ) -> Callable[[int], str]:
         hubs, lookahead = texts.hubs(states), _lookahead(text.followers)
-        dispatches = text.stops and not (text.quoting or self.budgets)
-        tail = self.named(text.tail) if len(text.tail) > 1 else self.node(text.tail)
+        # xgrammar finds these quickly by itself, but only while it has its shortcuts. A token that
+        # holds one is tried at run time, and too many hold a backtick.
+        cuts = () if text.quoting or self.budgets or "`" in text.stops else texts.cuts_of(text)
+        tail = self.ending(text)
 
         def band(label: Hashable, chars: Chars, target: str) -> str:
             """The states that lead to one hub share these rules, and so one pass."""
@@ -116,13 +118,18 @@ class _Xgrammar(Printer):
 
         def write(number: int) -> str:
             label, accepts, edges = states[number]
-            if dispatches and label.language == ANYTHING and label.progress == 0:
-                excludes = f"TagDispatch(excludes=({', '.join(map(quoted, text.stops))},))"
-                return f"{self._rule(text.stops, lambda: excludes)} {tail}"
+            if cuts and label.language == ANYTHING and label.progress == 0:
+                excludes = f"TagDispatch(excludes=({', '.join(map(quoted, cuts))},))"
+                ways = [(cut, to) for cut in cuts if (to := walk(states, number, cut)) is not None]
+                # Spelled out, these merge into one state, and each live state slows every mask.
+                ends = [tail if text.again else quoted(text.tail)]
+                ends += [f"{quoted(cut)} {name(to)}" for cut, to in ways]
+                ending = self._rule(tuple(ends), lambda: " | ".join(ends))
+                return f"{self._rule(cuts, lambda: excludes)} {ending}"
             options = [tail] * accepts
             for chars, to in edges:
                 if (
-                    not accepts
+                    not (accepts or text.again)
                     and to != number
                     and states[to].edges == edges
                     and texts.is_wide(chars)

@@ -8,15 +8,18 @@ from copy import copy
 from itertools import permutations
 from typing import Any
 
+from msgspec.structs import replace
+
 from toolwire.codecs import literal
 from toolwire.codecs.typed import Reading
 from toolwire.grammar.languages.automata import matches
 from toolwire.grammar.languages.patterns import whole
-from toolwire.grammar.languages.texts import afford
+from toolwire.grammar.languages.texts import afford_building
 from toolwire.grammar.tree import (
     ANYTHING,
     NOTHING,
     Chars,
+    Markup,
     Node,
     Text,
     alt,
@@ -53,12 +56,24 @@ class RawText:
     typed_by_schema = True
 
     def __init__(
-        self, raw: Raw, tail: str, stops: tuple[str, ...], within: Node = ANYTHING
+        self,
+        raw: Raw,
+        tail: str,
+        stops: tuple[str, ...],
+        within: Node = ANYTHING,
+        markup: Markup | None = None,
     ) -> None:
         self.raw = raw
         self.types = raw.types or ALL_TYPES
         self.tail = tail
         self.stops = stops
+        self._free = {strict: Text(ANYTHING, stops, tail) for strict in (False, True)}
+        """For strict tools and for others, any string."""
+        if markup:
+            # The other stops are tags before which the parser would supply a missing closer.
+            others = tuple(stop for stop in stops if stop not in markup.closers)
+            self._free[True] = Text(ANYTHING, others, tail, markup=replace(markup, strict=True))
+            self._free[False] = Text(ANYTHING, (), tail, markup=markup)
         self.within = both(within, _NO_ENTITIES) if raw.entities else within
         self.containers = Literals(raw.dialect, CONTAINER & self.types, stops, ",")
         self.dialects = [raw.dialect, PYTHON] if raw.python_words else [raw.dialect]
@@ -78,7 +93,7 @@ class RawText:
     def spell(self, builder: Builder, shapes: list[Branch], view: Schema | None) -> Node:
         has_containers = any(shape.types & self.containers.types for shape in shapes)
         leaves = self.leaves(builder, shapes, view, self.rivals + shapes * has_containers)
-        if not has_containers or leaves == Text(ANYTHING, self.stops, self.tail):
+        if not has_containers or leaves == self._free[builder.strict]:
             return leaves
         return alt(leaves, seq(self.containers.spell(builder, shapes), self.tail))
 
@@ -94,11 +109,11 @@ class RawText:
             within = self._unmistaken(builder, shapes, view)
         any_string = any(not keywords.limits(shape, STRING) for shape in texts)
         if any_string and within == ANYTHING and not self.rivals:
-            return Text(ANYTHING, self.stops, self.tail)  # It holds every other spelling too.
+            return self._free[builder.strict]  # It holds every other spelling too.
 
         kinds = [k for k in (ARRAY, OBJECT) if any(k <= r.types & self.types for r in rivals)]
         unlike = alt(*[_opening(kind, rivals) for kind in kinds])
-        text = Text(within, self.stops, self.tail, unlike=unlike)
+        text = replace(self._free[builder.strict], language=within, unlike=unlike)
         options = [strings.string(builder, shape, text) for shape in texts]
 
         listed = list(scalars.constants(builder, shapes, self.types - CONTAINER))
@@ -144,7 +159,8 @@ class RawText:
         if kinds and any(shape.required for shape in shapes if "object" in shape.types):
             mistaken = [seq(_opening(kinds.pop(), shapes), ANYTHING)]
         language = both(self.within, complement(alt(*mistaken)))
-        if mistaken and not afford(builder.budget, Text(language, self.stops, self.tail)):
+        text = replace(self._free[builder.strict], language=language)
+        if mistaken and not afford_building(builder.budget, text):
             language, kinds = self.within, [NUMBER, ARRAY, OBJECT]
         for shape in map(original, shapes):
             limits = [keywords.KEYWORDS[kind] for kind in kinds if kind & shape.types]

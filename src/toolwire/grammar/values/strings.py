@@ -63,7 +63,8 @@ def string(builder: Builder, shape: Branch, text: Text) -> Node:
 def _narrowed(builder: Builder, text: Text, language: Node) -> Text | None:
     text = replace(text, language=both(text.language, language))
     # Watching for the stops multiplies the states, so a costly text may hold less that is like one.
-    options = [text, *(texts.coarse(text, size) for size in (5, 2)[: 1 + builder.strict])]
+    sizes = (None, 2) if builder.strict else (None,)
+    options = dict.fromkeys([text, *(texts.coarse(text, size) for size in sizes)])
     return next((option for option in options if texts.afford(builder.budget, option)), None)
 
 
