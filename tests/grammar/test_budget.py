@@ -10,6 +10,7 @@ from tests.grammar.backends import Llguidance
 from tests.grammar.cases import FIND, written
 from tests.grammar.costly import COSTLY, tools_of
 from toolwire import constrain
+from toolwire.grammar.budget import STRUCTURE, Budget
 
 
 @pytest.mark.parametrize("name", COSTLY)
@@ -19,6 +20,20 @@ def test_a_costly_ordinary_request_keeps_its_grammar_small_and_its_cheap_tool_wh
     assert "find" not in {found.tool for found in constraint.unenforced}
     accepts = Llguidance(constraint).accepts
     assert accepts(written("hermes", {"q": "tea"})) and not accepts(written("hermes", {"q": 1}))
+
+
+@pytest.mark.parametrize("format", ["glm47", "minimax_m3"])
+def test_a_freed_value_is_not_worked_out_in_order_to_type_it(format, monkeypatch):
+    spend, total = Budget.spend, 0
+
+    def counting(budget, work):
+        nonlocal total
+        spend(budget, work)
+        total += work
+        assert total < 2 * STRUCTURE
+
+    monkeypatch.setattr(Budget, "spend", counting)
+    assert constrain(format, tools_of("references that double")).unenforced
 
 
 def test_required_keys_outlast_the_budget():

@@ -186,7 +186,7 @@ def _pair(
 def _value(
     codec: Codec, tool: Builder, shape: Branch, union: list[Branch], key: Node, schema: Schema
 ) -> Node:
-    if not codec.typed_by_schema:
+    if not codec.typed_by_schema or tool.ignores_view(schema):
         return tool.value(schema, None, codec)
     if len(union) > 1 and isinstance(codec, RawText):
         codec = codec.in_union(union, key, schema)

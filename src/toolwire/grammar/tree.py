@@ -299,24 +299,34 @@ def pruned(node: Node, dead: set[Rule]) -> Node:
     return NOTHING if node in dead else node
 
 
+def _parts_of(node: Node) -> tuple[Node, ...]:
+    """What a node of the structure is made of. A text has no parts."""
+    if type(node) is Seq:
+        return node.parts
+    if type(node) is Alt:
+        return node.options
+    if type(node) is Members:
+        return (*node.declared, node.extra)
+    return (node.body,) if type(node) is Rep else ()
+
+
+def rules_in(node: Node) -> list[Rule]:
+    """The rules that a node refers to directly."""
+    found = [node]
+    for part in found:
+        found += _parts_of(part)
+    return [part for part in found if type(part) is Rule]
+
+
 def objects_in(root: Node) -> list[Members]:
-    found: dict[Members, None] = {}
-    pending, seen = [root], set()
-    for node in pending:
-        if type(node) is Rule:
-            if node not in seen:
-                seen.add(node)
-                pending.append(node.body)
-        elif type(node) is Seq:
-            pending += node.parts
-        elif type(node) is Alt:
-            pending += node.options
-        elif type(node) is Rep:
-            pending.append(node.body)
-        elif type(node) is Members:
-            found[node] = None
-            pending += (*node.declared, node.extra)
-    return list(found)
+    found, seen = [root], set()
+    for node in found:
+        if type(node) is not Rule:
+            found += _parts_of(node)
+        elif node not in seen:
+            seen.add(node)
+            found.append(node.body)
+    return list(dict.fromkeys(node for node in found if type(node) is Members))
 
 
 def shortest_stops(stops: Iterable[str]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from tests.real.plugins.schemas import WEATHER, record, tool
 
 OSLO = ("weather", {"city": "Oslo", "days": 2})
 # SGLang itself refuses a pattern with `\p`.
-STALLING = ["any 255", "at least 100", "words", "exponential patterns", "lengths", "conditions"]
+STALLING = ["any 255", "at least 100", "words", "conditions"]
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ place: its types and required keys. A strict tool is refused instead.
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from toolwire.grammar.budget import CHARACTER, CONSTANT, VALUE, Budget, OverBudget
-from toolwire.grammar.tree import NOTHING, Node, Rule, pruned
+from toolwire.grammar.tree import NOTHING, Node, Rule, pruned, rules_in
 from toolwire.grammar.values import keywords
 from toolwire.grammar.values.shapes import Shapes
 from toolwire.schema import Branch, Document, Schema
@@ -151,9 +151,13 @@ class Builder:
                 if keyword in keywords.ASSERTIONS and keyword not in kept:
                     self.skip(part, keyword)
 
+    def ignores_view(self, schema: Schema) -> bool:
+        """An ordinary tool's free value is right however it is typed, and must cost nothing."""
+        return not (schema.subschemas or self.strict)
+
     def value(self, schema: Schema, view: Schema | None, codec: Codec) -> Node:
         """The values of `schema`. The parser will type them by `view`."""
-        if not (schema.subschemas or self.strict):
+        if self.ignores_view(schema):
             view = schema
         plainly = view is schema or not codec.typed_by_schema
         key = plainly and self.meaning(schema.subschemas)
@@ -248,9 +252,8 @@ class Builder:
         node = self.rule(node)
         while self._waiting:
             task = self._waiting.popleft()
-            earlier, self._rules = self._rules, []
             task.rule.body = self.place(task.schema, partial(self._spell, task))
-            self._rules += [task.rule, *earlier]  # Inner rules first, which `_endless` likes.
+            self._rules.append(task.rule)
         if not self._recursive:
             return node
         self._recursive, dead = False, self._endless()
@@ -260,15 +263,19 @@ class Builder:
 
     def _endless(self) -> set[Rule]:
         """The rules that have no values, or can only recur."""
-        dead, count = set(self._rules), -1
-        while len(dead) != count:
-            if count >= 0 and len(dead) > _MAX_OPEN:
-                with self.budget.outlining():
-                    self.spend(2 * len(dead))
-            count = len(dead)
-            for rule in self._rules:
-                if rule in dead and pruned(rule.body, dead) is not NOTHING:
-                    dead.remove(rule)
+        dead, users = set(self._rules), defaultdict(list)
+        for rule in self._rules:
+            for used in rules_in(rule.body):
+                users[used].append(rule)
+        pending = deque(self._rules)
+        waiting = set(pending)
+        while pending:
+            waiting.remove(rule := pending.popleft())
+            if pruned(rule.body, dead) is not NOTHING:
+                dead.remove(rule)
+                woken = [user for user in users[rule] if user in dead and user not in waiting]
+                pending += dict.fromkeys(woken)
+                waiting.update(woken)
         return dead
 
 

@@ -75,7 +75,7 @@ class NestedElements:
     def _pair(self, builder: Builder, seen: Branch | None, name: Node, schema: Schema) -> Node:
         if builder.strict and not isinstance(name, str):
             return NOTHING  # No grammar can make a closer repeat a key that it does not know.
-        view = member_view(seen, name) if seen else None
+        view = member_view(seen, name) if seen and not builder.ignores_view(schema) else None
         return self._element(builder, name, builder.value(schema, view, self.member))
 
     def _element(self, builder: Builder, name: Node, inside: Node) -> Node:
