@@ -1,6 +1,10 @@
-"""How many damaged calls are recovered, and how long ordinary answers are held back."""
+"""How many damaged calls are recovered, and how long ordinary answers are held back.
+
+python -m benchmarks.rescue [FOLDER ...]
+"""
 
 import statistics
+import sys
 import sysconfig
 from collections import Counter
 from pathlib import Path
@@ -52,8 +56,8 @@ def longest_hold(text):
     return longest, message.content == text and not message.calls
 
 
-def print_holds():
-    paths = sorted(Path(sysconfig.get_path("purelib")).rglob("*.*"))
+def print_holds(folders):
+    paths = sorted(path for folder in folders for path in Path(folder).rglob("*.*"))
     print(
         "\n| files | number | verbatim | median of the longest hold | worst |\n| --- |"
         + " --: |" * 4
@@ -72,4 +76,4 @@ def print_holds():
 
 if __name__ == "__main__":
     print_recovery()
-    print_holds()
+    print_holds([sysconfig.get_path("purelib"), *sys.argv[1:]])

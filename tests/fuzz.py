@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing with atheris. It is no part of the test suite; a finding becomes a test.
 
 pip install atheris
-python -m tests.fuzz parser|schema|grammar -max_total_time=300 -timeout=20
+python -m tests.fuzz parser|schema|grammar -max_total_time=300 -timeout=20 -len_control=0
 
 A parse that takes too many steps is a finding, and so is one that outlasts the timeout.
 """

@@ -1,5 +1,6 @@
 """One call while it is read: turns its name, keys and values into events."""
 
+import re
 from typing import Final
 
 from toolwire.codecs import elements, literal
@@ -17,6 +18,7 @@ KEY_LOOP: Final = 32
 FOREIGN_VALUE: Final = "a value is not spelled as the format spells it"
 DOUBLED_CLOSER: Final = "a value's closer is doubled"
 WRAPPERS: Final = frozenset({"arguments", "input", "parameters"})
+_INTO_NEXT_CALL: Final = re.compile(r"'\)\s*+[\w.-]++\(\w++='")
 _MANGLED_ID: Final = "the id is mangled"
 _WAIT_FOR_ID: Final = 1024
 """Characters of arguments that are held back in case the call's id follows them."""
@@ -64,7 +66,7 @@ class OpenCall:
         self.with_markup: list[tuple[str, Edge]] = []
         """Each raw value that holds a tag of the calls, with the edge that ended it."""
         self.has_wrong_closer = False
-        """A raw value lacks its closer, and ends in what the model wrote for one."""
+        """A raw value has run over what the model meant to end it with."""
         self.has_bare_quote = False
         """A quoted value holds its own quote, unescaped."""
         self.misfits: list[str] = []
@@ -199,10 +201,13 @@ class OpenCall:
         assert key is not None
         if value.doubtful:
             self.with_markup.append((text, closer))
-        if closer.repairs and _has_wrong_closer(key, text):
+        # Where strings have delimiters, a brace in a value without them is one that went astray.
+        has_stray_brace = slot.is_bare and not closer.is_tag and ("{" in text or "}" in text)
+        if has_stray_brace or (closer.repairs and _has_wrong_closer(key, text)):
             self.has_wrong_closer = True
         if slot.escapes and "'" in text.replace("\\'", ""):
             self.has_bare_quote = True
+            self.has_wrong_closer = self.has_wrong_closer or bool(_INTO_NEXT_CALL.search(text))
         if value.streaming and self._members is None:
             self.write('"')
         elif value.streaming and len(text) > MAX_DEPTH:

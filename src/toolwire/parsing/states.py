@@ -108,6 +108,7 @@ class RawValue(State):
         self.announced: frozenset[str] | None = raw.types
         self.entities = raw.entities
         self.escapes = raw.escapes
+        self.is_bare = raw.dialect.delimited
         self.prefix = prefix
         self.closers: tuple[str, ...] = ()
         self.holding_lane: Lane = CLOSED

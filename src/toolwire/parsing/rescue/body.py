@@ -356,11 +356,11 @@ class Body:
         is_adjacent = first.start == self.stop and first.kind == FENCE
         if self._lacks_closer or is_adjacent:
             raise NoReading
+        if first.text in self._signature.keys and value_after_label(lexer, first.stop) >= 0:
+            raise NoReading
         if self.closers and set(self.head.openers) <= set(self.closers) and self.head.openers:
             return
         if first.is_sign("\"',:"):
-            raise NoReading
-        if first.text in self._signature.keys and value_after_label(lexer, first.stop) >= 0:
             raise NoReading
         if not self.is_marked() and first.kind != TAG:
             return

@@ -144,6 +144,8 @@ def _delimited(lexer: Lexer, opener: int, delimiter: str, open_keys: set[str]) -
         after = lexer.token(stop + len(delimiter))
         # Before a closer, a last bracket in the string may be the one that is missing after it.
         is_last = after.tag.closes and lexer.text[stop - 1] not in "]}"
+        if after.text in open_keys and lexer.text[stop - 1] == ",":
+            raise NoReading
         if after.is_sign(",})") or is_last or after.text in open_keys:
             return Value(quote(lexer.text[start:stop]), start, stop, stop + len(delimiter))
     elif tag.kind == END:
