@@ -13,6 +13,7 @@ from toolwire.syntax.paths import paths
 
 def check_spans(text, format, message):
     spans = message.spans
+    plain = text.replace("\0", " ")  # Below, it stands between the pieces of a call's markup.
     edges = [0, *(span.end for span in spans)]
     assert [(span.start, span.end) for span in spans] == list(pairwise(edges))
     assert edges[-1] == len(text)
@@ -26,7 +27,9 @@ def check_spans(text, format, message):
     for dropped in texts("dropped"):
         assert all(part in quoted for part in dropped.split()), dropped
     for markup in texts("marker"):
-        assert all(word in quoted for word in _beyond_markers(markup, format)), markup
+        assert all(word in quoted for word in _beyond_markers(markup.replace("\0", " "), format)), (
+            markup
+        )
 
     assert {span.call for span in spans if span.kind == "call"} == set(range(len(message.calls)))
     for index, call in enumerate(message.calls):
@@ -40,7 +43,9 @@ def check_spans(text, format, message):
             if isinstance(arguments[key], str) and re.fullmatch(r"[a-z][\w .]*", spelling):
                 assert arguments[key].strip() == spelling.strip()
         # Whatever else the call's text holds is in the call, or else a note says why it is not.
-        markup = "\0".join(text[s.start : s.end] for s in spans if (s.call, s.key) == (index, None))
+        markup = "\0".join(
+            plain[s.start : s.end] for s in spans if (s.call, s.key) == (index, None)
+        )
         kept = _letters(call.id + call.name + call.arguments + quoted)
         for word in _beyond_markers(markup, format):
             assert (

@@ -18,7 +18,7 @@ KEY_LOOP: Final = 32
 FOREIGN_VALUE: Final = "a value is not spelled as the format spells it"
 DOUBLED_CLOSER: Final = "a value's closer is doubled"
 WRAPPERS: Final = frozenset({"arguments", "input", "parameters"})
-_INTO_NEXT_CALL: Final = re.compile(r"'\)\s*+[\w.-]++\(\w++='")
+_INTO_NEXT_KEY: Final = re.compile(r"'[,)\s]++[\w.-]++(?:\(\w++)?=")
 _MANGLED_ID: Final = "the id is mangled"
 _WAIT_FOR_ID: Final = 1024
 """Characters of arguments that are held back in case the call's id follows them."""
@@ -207,7 +207,7 @@ class OpenCall:
             self.has_wrong_closer = True
         if slot.escapes and "'" in text.replace("\\'", ""):
             self.has_bare_quote = True
-            self.has_wrong_closer = self.has_wrong_closer or bool(_INTO_NEXT_CALL.search(text))
+            self.has_wrong_closer = self.has_wrong_closer or bool(_INTO_NEXT_KEY.search(text))
         if value.streaming and self._members is None:
             self.write('"')
         elif value.streaming and len(text) > MAX_DEPTH:
