@@ -88,3 +88,9 @@ def test_events_can_be_rewritten():
 
     message = gather(run("<think>\nHm.\n</think>\n\nHi.", rewrite=hide)[1])
     assert (message.reasoning, message.content) == ("", "Hi.")
+
+
+def test_a_reply_that_is_read_at_once_sends_no_part_of_a_call():
+    reply = Reply("hermes", Terms.of(TOOLS))
+    message = reply.read(call(a="x" * 2000) + call(a="x" * 2000)[:-100])
+    assert (len(message.calls), reply.calls_sent, reply.finish_reason) == (1, 1, "tool_calls")

@@ -52,7 +52,6 @@ class Relay:
         "_dropped",
         "_held",
         "_held_size",
-        "_hold",
         "_left_open",
         "_mark_ends",
         "_max_calls",
@@ -66,6 +65,7 @@ class Relay:
         "_streaming",
         "_used_ids",
         "calls_sent",
+        "hold",
         "looping",
     )
 
@@ -84,7 +84,7 @@ class Relay:
         mode, self._only, single = read_choice(tool_choice)
         self.calls_sent = 0
         self.looping = False
-        self._hold = hold
+        self.hold = hold
         self._max_calls = 0 if mode == "none" else None if parallel and not single else 1
         self._mark_ends = mark_ends
         self._dropped = self._left_open = False
@@ -120,7 +120,7 @@ class Relay:
                 if self._start is not None:
                     self._held.append(event.text)
                     self._held_size += len(event.text)
-                    if self._hold is not None and self._held_size > self._hold:
+                    if self.hold is not None and self._held_size > self.hold:
                         pieces.append(self._release(self._start, "".join(self._held)))
                 elif self._streaming:
                     pieces.append(CallDelta(self.calls_sent - 1, event.text))
@@ -159,7 +159,7 @@ class Relay:
     def _begin(self, start: CallStart, pieces: list[Piece]) -> None:
         if why := self._refusal(start.name):
             self._note(Note("stray", f"a call was withheld because {why}", start.name))
-        elif self._hold == 0:
+        elif self.hold == 0:
             pieces.append(self._release(start, ""))
         else:
             self._start, self._held, self._held_size = start, [], 0

@@ -110,7 +110,8 @@ class Reply:
         return self._relay.feed(events, last=True)
 
     def read(self, text: str, ending: Ending = "stop") -> Message:
-        """A whole reply at once: the message that a client is to get."""
+        """A whole reply at once: the message that a client is to get, whatever `hold` is."""
+        self._relay.hold = None
         message = gather([*self.feed(text), *self.finish(ending)])
         message.notes = self.notes
         return message
