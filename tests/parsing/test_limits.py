@@ -85,3 +85,15 @@ def test_a_format_that_is_no_longer_used_is_freed():
     assert alive() == 1
     del format
     assert alive() == 0
+
+
+def test_a_parse_leaves_nothing_for_the_cycle_collector():
+    text = "Hm.</think>So: " + written("glm47", ("find", {"q": "a <tool_call> b"}))
+    toolwire.parse(text, "glm47", TOOLS)
+    gc.collect()
+    gc.disable()
+    try:
+        assert toolwire.parse(text, "glm47").calls
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

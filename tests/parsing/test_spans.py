@@ -8,7 +8,7 @@ from tests.replay import read, uncompiled
 from toolwire.parsing.call import OpenCall
 from toolwire.parsing.machine import Machine
 from toolwire.parsing.outbox import Outbox
-from toolwire.parsing.prose import Prose
+from toolwire.parsing.prose import ProseWriter
 
 
 def test_spans_go_down_to_each_value():
@@ -54,13 +54,13 @@ def a_cut_call_becomes_layout(monkeypatch):
 
 
 def prose_loses_a_character(monkeypatch):
-    tell = Prose._tell
+    tell = ProseWriter._tell
 
     def mutant(prose, stop):
         prose._pending.account("marker", min(prose._pending.start + 1, stop - 1))
         tell(prose, stop)
 
-    monkeypatch.setattr(Prose, "_tell", mutant)
+    monkeypatch.setattr(ProseWriter, "_tell", mutant)
 
 
 def an_argument_is_skipped(monkeypatch):

@@ -11,7 +11,7 @@ from toolwire.parsing.guesses import ATTEMPT, CLOSER, DRAFT, LIST, QUOTE, RESCUE
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.outbox import Outbox
 from toolwire.parsing.pending import Pending
-from toolwire.parsing.prose import Prose
+from toolwire.parsing.prose import ProseWriter
 from toolwire.parsing.states import (
     AWAITING_READING,
     AWAITING_RESCUE,
@@ -75,7 +75,7 @@ class Machine:
         self.outbox = Outbox(automaton.format.ids)
         self.guesses = Guesses(pending, self.outbox, start)
         home = start if isinstance(start, Text) else start.home if isinstance(start, Gap) else None
-        self.prose = Prose(pending, self.outbox, home or automaton.content)
+        self.prose = ProseWriter(pending, self.outbox, home or automaton.content)
 
         self.state = start
         self.entered = pending.start

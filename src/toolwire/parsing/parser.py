@@ -11,6 +11,7 @@ from toolwire.formats import resolve
 from toolwire.parsing import lanes
 from toolwire.parsing.automaton import automaton
 from toolwire.parsing.doubts import Doubts
+from toolwire.parsing.driver import Driver
 from toolwire.parsing.lanes import CLOSED, Lane
 from toolwire.parsing.machine import Machine, Rules
 from toolwire.parsing.offer import Offer
@@ -18,7 +19,6 @@ from toolwire.parsing.padding import Padding
 from toolwire.parsing.pending import Pending
 from toolwire.parsing.start import starts_in_reasoning
 from toolwire.parsing.states import LiteralValue, RawValue, Text
-from toolwire.parsing.turn import Turn
 from toolwire.syntax import Format
 
 Flag = bool | Any
@@ -27,10 +27,10 @@ _SHORT: Final = 48
 """Characters up to which looking each one up is quicker than a search."""
 
 
-def new_turn(format: Format, rules: Rules, reasoning_open: bool, traced: bool) -> Turn:
+def new_driver(format: Format, rules: Rules, reasoning_open: bool, traced: bool) -> Driver:
     states = automaton(format)
     start = states.start_in_reasoning if reasoning_open else states.start
-    return Turn(states, rules, start, Pending(0, traced), Doubts({}))
+    return Driver(states, rules, start, Pending(0, traced), Doubts({}))
 
 
 class Parser:
@@ -57,15 +57,15 @@ class Parser:
             by_default = prompt is None and format.reasoning_open
             reasoning_open = starts_in_reasoning(format, prompt) if prompt else by_default
         rules = Rules(Offer(tools), bool(read_calls), bool(rescue))
-        self._turn = new_turn(format, rules, bool(reasoning_open), False)
-        self._machine = self._turn.machine
+        self._driver = new_driver(format, rules, bool(reasoning_open), False)
+        self._machine = self._driver.machine
         self._padding = Padding(self._machine.automaton.end_tokens)
         self._finished = False
         self._lane = CLOSED
         self._held = ""
-        """Text that the turn has yet to be given."""
+        """Text that the driver has yet to be given."""
         self._passed: list[str] = []
-        """Text of a value that a lane has passed on, and that the turn has yet to hear of."""
+        """Text of a value that a lane has passed on, and that the driver has yet to hear of."""
         self._index = 0
         self._sent: list[str] = []
 
@@ -110,7 +110,7 @@ class Parser:
         self._catch_up()
         text = self._padding.strip(self._held) + self._padding.finish(reason == "stop")
         self._finished, self._lane, self._held = True, CLOSED, ""
-        return self._turn.finish(text, reason)
+        return self._driver.finish(text, reason)
 
     def _pass(self, lane: Lane, chunk: str) -> list[Event]:
         """Passes a chunk, but for an end that may be layout or the start of a marker."""
@@ -164,7 +164,7 @@ class Parser:
         machine = self._machine
         if self._passed:
             self._catch_up()
-        events = self._turn.read(self._padding.strip(chunk))
+        events = self._driver.read(self._padding.strip(chunk))
         if self._padding.holding:
             self._lane = CLOSED
         else:

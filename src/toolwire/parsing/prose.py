@@ -7,7 +7,7 @@ from toolwire.parsing.quotes import Quotes
 from toolwire.parsing.states import Text
 
 
-class Prose:
+class ProseWriter:
     """Whitespace stays pending while it may be layout, or all that there is; the rest goes out."""
 
     def __init__(self, pending: Pending, outbox: Outbox, home: Text) -> None:

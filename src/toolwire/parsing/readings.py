@@ -22,7 +22,7 @@ class Allowance:
         self.left = MAX_READINGS
 
 
-class _Outcome:
+class _TrialResult:
     def __init__(self, message: Message, ends: list[ValueEnd]) -> None:
         self.message = message
         self.ends = [end for end in ends if end.doubtful]
@@ -60,14 +60,14 @@ class Readings:
             return None
         return {end.start: end.closer for end in best.ends}
 
-    def _earliest_clean(self, earliest: dict[int, int]) -> _Outcome | None:
+    def _earliest_clean(self, earliest: dict[int, int]) -> _TrialResult | None:
         while self._spend():
             doubts = Doubts(earliest, self._ruled_out)
             message = self._read(doubts)
             ends = _standing(doubts, message)
             faults = self._faults(doubts, message)
             if not faults:
-                return _Outcome(message, ends)
+                return _TrialResult(message, ends)
             if not self._rule_out(ends, faults):
                 break
         return None
@@ -123,14 +123,14 @@ class Readings:
                 return False
         return True
 
-    def _fewest_unmatched(self, best: _Outcome) -> _Outcome:
+    def _fewest_unmatched(self, best: _TrialResult) -> _TrialResult:
         """Lets each value in turn run on to a later closer, where that leaves fewer in all."""
         at = 0
         while at < len(best.ends) and self._allowance.left >= 0:
             best, at = self._with_better_closer(best, at), at + 1
         return best
 
-    def _with_better_closer(self, best: _Outcome, at: int) -> _Outcome:
+    def _with_better_closer(self, best: _TrialResult, at: int) -> _TrialResult:
         start = best.ends[at].start
         fixed = {earlier.start: earlier.closer for earlier in best.ends[:at]}
         bound = self._bound(best, at)
@@ -147,12 +147,12 @@ class Readings:
                 best, bound = other, self._bound(other, at)
         return best
 
-    def _bound(self, reading: _Outcome, at: int) -> int:
+    def _bound(self, reading: _TrialResult, at: int) -> int:
         """A later closer can be better only if it leaves the value fewer unmatched tags."""
         later = reading.ends[at + 1 :]
         return self._unmatched(reading.ends[at]) + any(self._are_undeclared(reading, later))
 
-    def _cost(self, reading: _Outcome) -> tuple[int, int]:
+    def _cost(self, reading: _TrialResult) -> tuple[int, int]:
         """In a tie, markup under an undeclared key is likely to be the rest of another value."""
         unmatched = sum([self._unmatched(end) for end in reading.ends])
         return unmatched, sum(self._are_undeclared(reading, reading.ends))
@@ -160,7 +160,7 @@ class Readings:
     def _unmatched(self, end: ValueEnd) -> int:
         return self._tags.unmatched(self._slice(end.start, end.closer))
 
-    def _are_undeclared(self, reading: _Outcome, ends: list[ValueEnd]) -> list[bool]:
+    def _are_undeclared(self, reading: _TrialResult, ends: list[ValueEnd]) -> list[bool]:
         starts, calls = {end.start for end in ends}, reading.message.calls
         return [
             span.key not in self._offer.signature(calls[span.call].name).keys

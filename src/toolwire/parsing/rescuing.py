@@ -7,10 +7,13 @@ from typing import Final
 from toolwire.events import Finish, Note
 from toolwire.message import Message
 from toolwire.parsing.machine import IN_PROSE, SUSPECT, Machine
-from toolwire.parsing.rescue.calls import Rescued, Search
+from toolwire.parsing.rescue.calls import CallFinder, Rescued
 from toolwire.parsing.rescue.lexer import WORD, Lexer, NeedsMore, NoReading
 from toolwire.parsing.rescue.vocabulary import NOTHING, vocabulary
 from toolwire.parsing.states import Gap, Text
+
+ReadFenced = Callable[[str, int], Message]
+"""Parses the inside of a fence, which starts at an offset, as a whole turn."""
 
 MAX_REREADS: Final = 32
 """Times in a reply that a rescue may hand back text which the machine had taken for a value."""
@@ -25,14 +28,11 @@ def _fence_opener(lexer: Lexer, start: int) -> re.Match[str] | None:
 
 
 class Rescuer:
-    """`read_fenced` parses the inside of a fence, which starts at an offset, as a whole turn."""
-
-    def __init__(self, machine: Machine, read_fenced: Callable[[str, int], Message]) -> None:
+    def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._read_fenced = read_fenced
         self._rereads = 0
 
-    def read(self, end: int, finish: Finish | None) -> bool:
+    def read(self, end: int, finish: Finish | None, read_fenced: ReadFenced) -> bool:
         """As a reader does. `finish` is None while more text may come."""
         machine, pending = self._machine, self._machine.pending
         guess, wait = machine.guesses.rescue, machine.wait
@@ -47,17 +47,17 @@ class Rescuer:
         words = vocabulary(machine.automaton.format)
         lexer = Lexer(pending.text, stop - pending.base, finish is not None, words)
         try:
-            self._decide(lexer, pending.position, finish == "stop")
+            self._decide(lexer, pending.position, finish == "stop", read_fenced)
         except NeedsMore:
             wait.progress = size + (1 if size < 128 else size // 4)
             pending.seek(stop)
             return False
         return True
 
-    def _decide(self, lexer: Lexer, start: int, stopped: bool) -> None:
+    def _decide(self, lexer: Lexer, start: int, stopped: bool, read_fenced: ReadFenced) -> None:
         machine, prose = self._machine, self._machine.prose
         reason, base = machine.wait.reason, machine.pending.base
-        search = Search(lexer, machine.rules.offer, start, stopped)
+        search = CallFinder(lexer, machine.rules.offer, start, stopped)
         try:
             if self._take_leftovers(search, start):
                 return
@@ -65,7 +65,7 @@ class Rescuer:
             if opener is None:
                 self._take_calls(search, lexer)
             else:
-                self._take_fence(search, lexer, opener, stopped)
+                self._take_fence(search, lexer, opener, stopped, read_fenced)
         except NoReading:
             if reason == IN_PROSE and search.is_named and lexer.ran_out and not stopped:
                 machine.drop_rest(Note("truncated", "the text ends inside a call"))
@@ -78,7 +78,7 @@ class Rescuer:
                 )
             machine.give_up_rescue(base + lexer.reached)
 
-    def _take_leftovers(self, search: Search, start: int) -> bool:
+    def _take_leftovers(self, search: CallFinder, start: int) -> bool:
         machine, prose = self._machine, self._machine.prose
         if machine.doubts.is_trial or (machine.call is not None and machine.call.name):
             return False
@@ -103,7 +103,12 @@ class Rescuer:
         return True
 
     def _take_fence(
-        self, search: Search, lexer: Lexer, opener: re.Match[str], stopped: bool
+        self,
+        search: CallFinder,
+        lexer: Lexer,
+        opener: re.Match[str],
+        stopped: bool,
+        read_fenced: ReadFenced,
     ) -> None:
         """A fence that is the whole answer, and holds only calls to offered tools, is calls."""
         machine, text, end = self._machine, lexer.text, lexer.end
@@ -117,7 +122,7 @@ class Rescuer:
         if not stopped or closer is None or closer[1]:
             raise NoReading
         inside = machine.pending.base + opener.end()
-        message = self._read_fenced(text[opener.end() : closer.start()], inside)
+        message = read_fenced(text[opener.end() : closer.start()], inside)
         lost = [note for note in message.notes if note.kind in ("truncated", "unknown_tool")]
         if not message.calls or message.content.strip() or message.reasoning or lost:
             raise NoReading
@@ -138,7 +143,7 @@ class Rescuer:
             pending.account(span.kind, span.end, span.call, span.key)
         machine.finish_rescue(stop)
 
-    def _take_calls(self, search: Search, lexer: Lexer) -> None:
+    def _take_calls(self, search: CallFinder, lexer: Lexer) -> None:
         machine, pending, outbox = self._machine, self._machine.pending, self._machine.outbox
         wait, base = machine.wait, pending.base
         calls = search.calls(self._is_marked(), not machine.prose.answered, wait.since - base)

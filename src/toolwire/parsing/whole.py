@@ -10,7 +10,7 @@ from toolwire.parsing.automaton import automaton
 from toolwire.parsing.machine import Rules
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
-from toolwire.parsing.parser import check_finish, new_turn
+from toolwire.parsing.parser import check_finish, new_driver
 from toolwire.parsing.quotes import Quotes
 from toolwire.parsing.start import first_boundary, starts_in_reasoning
 from toolwire.syntax import Format
@@ -42,13 +42,13 @@ def parse(
 def _read(
     text: str, format: Format, rules: Rules, reasoning_open: bool, finish: Finish, spans: bool
 ) -> Message:
-    turn = new_turn(format, rules, reasoning_open, spans)
-    padding = Padding(turn.machine.automaton.end_tokens)
+    driver = new_driver(format, rules, reasoning_open, spans)
+    padding = Padding(driver.machine.automaton.end_tokens)
     unpadded = padding.strip(text) + padding.finish(finish == "stop")
-    message = Message.from_events(turn.finish(unpadded, finish))
+    message = Message.from_events(driver.finish(unpadded, finish))
     if spans:
-        turn.machine.pending.account("marker", len(text))
-        message.spans = turn.machine.pending.spans or []
+        driver.machine.pending.account("marker", len(text))
+        message.spans = driver.machine.pending.spans or []
     return message
 
 

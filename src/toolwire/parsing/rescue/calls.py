@@ -23,7 +23,7 @@ class Rescued:
         self.has_spare_closer = body.has_spare_closer
 
 
-class Search:
+class CallFinder:
     """Looks at the text from `start` on. Its methods raise `NeedsMore` while that is too short."""
 
     def __init__(self, lexer: Lexer, offer: Offer, start: int, stopped: bool) -> None:

@@ -10,14 +10,14 @@ from toolwire.parsing.offer import Signature
 from toolwire.parsing.rescue.body import Body
 from toolwire.parsing.rescue.lexer import NoReading
 from toolwire.parsing.rescue.values import Value, mended_json
-from toolwire.parsing.rescue.vocabulary import Vocabulary
+from toolwire.parsing.rescue.vocabulary import TagVocabulary
 from toolwire.schema import Branch, Schema, normalise
 
 _CLOSES_TWICE: Final = re.compile(r"\}\}\s*,")
 _ANY_OBJECT: Final = normalise({"type": "object"}).branches
 
 
-def arguments_json(body: Body, signature: Signature, vocabulary: Vocabulary) -> str:
+def arguments_json(body: Body, signature: Signature, vocabulary: TagVocabulary) -> str:
     arguments = body.arguments
     for branch in signature.branches or _ANY_OBJECT:
         if not all(key in arguments for key in branch.required):
@@ -32,7 +32,7 @@ def arguments_json(body: Body, signature: Signature, vocabulary: Vocabulary) -> 
     raise NoReading
 
 
-def _member(branch: Branch, key: str, value: Value, vocabulary: Vocabulary) -> str:
+def _member(branch: Branch, key: str, value: Value, vocabulary: TagVocabulary) -> str:
     if key not in branch.properties and not (branch.open_ended and branch.takes(key)):
         raise NoReading
     schema, json = branch.member(key), value.text

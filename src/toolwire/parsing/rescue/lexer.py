@@ -3,7 +3,7 @@
 import re
 from typing import Final, NoReturn
 
-from toolwire.parsing.rescue.vocabulary import ARGUMENT, NOTHING, Tag, Vocabulary
+from toolwire.parsing.rescue.vocabulary import ARGUMENT, NOTHING, Tag, TagVocabulary
 
 END: Final = 0
 TAG: Final = 1
@@ -56,7 +56,7 @@ class Token:
 class Lexer:
     """Unless the text is `whole`, whatever more text could change raises `NeedsMore`."""
 
-    def __init__(self, text: str, end: int, whole: bool, vocabulary: Vocabulary) -> None:
+    def __init__(self, text: str, end: int, whole: bool, vocabulary: TagVocabulary) -> None:
         self.text = text
         self.end = end
         self.whole = whole

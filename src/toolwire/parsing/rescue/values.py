@@ -6,7 +6,7 @@ from typing import Final
 from toolwire.codecs.jsontext import quote
 from toolwire.codecs.literal import DONE, FAILED, KEY, SEPARATOR, LiteralReader
 from toolwire.parsing.rescue.lexer import END, TAG, Lexer, NoReading, Token
-from toolwire.parsing.rescue.vocabulary import ARGUMENT, NOTHING, Vocabulary
+from toolwire.parsing.rescue.vocabulary import ARGUMENT, NOTHING, TagVocabulary
 from toolwire.syntax import CONTAINER, JSON, SCALAR, STRING, Dialect, Raw
 
 _FRAMED: Final = re.compile(r"(\r?\n)?(.*?)(\r?\n)?", re.DOTALL)
@@ -49,7 +49,7 @@ def literal(lexer: Lexer, position: int, open_keys: set[str]) -> Value:
     return value
 
 
-def mended_json(text: str, vocabulary: Vocabulary) -> Value:
+def mended_json(text: str, vocabulary: TagVocabulary) -> Value:
     """The container that a raw value spells. The value's end may supply its closers."""
     lexer = Lexer(text + "</value>", len(text) + len("</value>"), True, vocabulary)
     value = _mended(lexer, lexer.skip_space(0), JSON)

@@ -57,7 +57,7 @@ class Tag:
         """It holds more than markup, such as an argument in an attribute, which would be lost."""
 
 
-class Vocabulary:
+class TagVocabulary:
     """All formats' delimiters and element prefixes, and how one format spells its own calls."""
 
     def __init__(self, format: Format) -> None:
@@ -171,4 +171,4 @@ def _known_notations() -> tuple[list[Dialect], list[str]]:
     return [d for dialects, _ in found for d in dialects], [p for _, ps in found for p in ps]
 
 
-vocabulary = per_format(Vocabulary)
+vocabulary = per_format(TagVocabulary)

@@ -37,12 +37,12 @@ _NO_LIMIT: Final = (-1, -1, "")
 _SPAN_END: Final = re.compile(r"`+|\n")
 
 
-class Turn:
+class Driver:
     def __init__(
         self, automaton: Automaton, rules: Rules, start: State, pending: Pending, doubts: Doubts
     ) -> None:
         self.machine = Machine(automaton, rules, start, pending, doubts)
-        self._rescuer = Rescuer(self.machine, self._read_fenced)
+        self._rescuer = Rescuer(self.machine)
         self._allowance = Allowance()
         self._finish: Finish | None = None
         # The next closer of reasoning, or else how far there is none, as offsets.
@@ -96,7 +96,8 @@ class Turn:
         if isinstance(state, Text):
             return read_text(machine, state, end)
         if state is AWAITING_RESCUE:
-            return self._rescuer.read(end, self._finish if self._is_last(end) else None)
+            finish = self._finish if self._is_last(end) else None
+            return self._rescuer.read(end, finish, self._read_fenced)
         if state is AWAITING_SPAN:
             return self._read_span(end)
         if state is AWAITING_READING:
@@ -233,7 +234,7 @@ class Turn:
     def _trial(self, start: State, text: str, offset: int, doubts: Doubts) -> Message:
         """Reads some text, as the end of a finished turn, without changing this one."""
         machine = self.machine
-        trial = Turn(machine.automaton, machine.rules, start, Pending(offset, True), doubts)
+        trial = Driver(machine.automaton, machine.rules, start, Pending(offset, True), doubts)
         trial._allowance = self._allowance
         message = Message.from_events(trial.finish(text, "stop"))
         message.spans = trial.machine.pending.spans or []
