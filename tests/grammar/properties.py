@@ -12,7 +12,10 @@ from toolwire.syntax.paths import paths
 
 
 def check_complete(backend, format, seed, *, strict, replies=6):
-    """Generated valid calls are accepted as the format's template writes them."""
+    """Generated valid calls are accepted as the format's template writes them.
+
+    Returns how many were. Each of the others has a reason, which is asserted.
+    """
     format, rng = resolve(format), random.Random(f"{format}/{seed}")
     tools = generate.tools(f"{format.name}/{seed}", 3, strict=strict)
     definitions = [tool.definition for tool in tools]
@@ -20,7 +23,7 @@ def check_complete(backend, format, seed, *, strict, replies=6):
     choice = rng.choice(["auto", "required"])
     matcher = backend(constrain(format, definitions, tool_choice=choice, reasoning_open=thinks))
 
-    checked = 0
+    accepted = 0
     for _ in range(replies):
         chosen = [(tool, tool.arguments(rng)) for tool in rng.choices(tools, k=rng.randint(1, 2))]
         message = Message(
@@ -30,25 +33,47 @@ def check_complete(backend, format, seed, *, strict, replies=6):
         )
         try:
             text = render(message, format, reasoning_open=thinks)
-        except ValueError:
+        except ValueError as error:
+            assert Elements in _slots(format) and "null has no spelling" in str(error)
             continue
-        read = parse(text, format, definitions, reasoning_open=thinks)
-        if list(map(_plain, message.calls)) != list(map(_plain, read.calls)):
-            continue  # Raw text cannot tell "7" from 7 where the schema allows both.
-        if not (strict and any(_gives_way_to_soundness(format, *pair) for pair in chosen)):
-            refused = matcher.refusal(text)
-            assert not refused, f"refused at {refused[-80:]} for {[t.schema for t, _ in chosen]}"
-            checked += 1
-    return checked
+        read = parse(text, format, definitions, reasoning_open=thinks).calls
+        assert [call.name for call in read] == [tool.name for tool, _ in chosen], text
+        refused, excused = matcher.refusal(text), False
+        for (tool, written), call in zip(chosen, read, strict=True):
+            arguments = json.loads(call.arguments)
+            assert _reads_as(written, arguments, format), f"{call.arguments} from {text!r}"
+            excused |= bool(tool.errors(arguments)) or _gives_way_to_soundness(
+                format, tool, written
+            )
+        assert not refused or (strict and excused), (
+            f"refused at {refused[-80:]} for {[tool.schema for tool, _ in chosen]}"
+        )
+        accepted += not refused
+    return accepted
 
 
-def _plain(call):
-    return json.dumps(json.loads(call.arguments), sort_keys=True)
+def _slots(format):
+    return {type(place.item) for place in paths(format).places}
+
+
+def _reads_as(written, read, format):
+    """They are equal, but that raw text cannot tell "7" from 7 where the schema allows both."""
+    if isinstance(written, dict) and isinstance(read, dict) and written.keys() == read.keys():
+        return all(_reads_as(written[key], read[key], format) for key in written)
+    if isinstance(written, list) and isinstance(read, list) and len(written) == len(read):
+        return all(_reads_as(*pair, format) for pair in zip(written, read, strict=True))
+    if isinstance(written, str) == isinstance(read, str):
+        return json.dumps(written) == json.dumps(read)
+    text, value = (written, read) if isinstance(written, str) else (read, written)
+    spellings = [json.dumps(value, ensure_ascii=False), repr(value)]
+    if Elements in _slots(format) and value in (None, [], {}):
+        spellings.append("")
+    return bool(_slots(format) & {Raw, Elements}) and text in spellings
 
 
 def _gives_way_to_soundness(format, tool, arguments):
     """The calls that docs/constraints.md says a strict tool's grammar loses."""
-    slots = {type(place.item) for place in paths(format).places}
+    slots = _slots(format)
     text = json.dumps(arguments, ensure_ascii=False)
     if Elements in slots and any(f'"{key}":' in text for key in (*generate.EXTRA_KEYS, "k")):
         return True
