@@ -57,6 +57,8 @@ QUOTING = [
     "A stray ` here.\nThen `OPENER`",
     "Like this:\n```xml\nOPENER{}\n```\nand `x`.",
     "So:\n````\n```\nOPENER\n```\n````",
+    "So:\n```tool_call\nOPENER\n```\n```c#\nx\n``` \nand ```OPENER``` too.",
+    "- So:\r\n\t```shell.session\r\n\tOPENER\r\n\t````\r\nCALL",
 ]
 NOT_QUOTING = ["Wrap it in `OPENER", "`a` OPENER! `b`", "`OPENER!\n`", "```\nOPENER!\n```"]
 

@@ -81,6 +81,15 @@ def test_only_the_flawed_place_is_freed(flaw, keyword):
     assert not accepts(written("hermes", {"o": {"n": 1}}))
 
 
+@pytest.mark.parametrize("format", ["hermes", "glm47"])
+def test_half_a_character_in_a_required_key_fails_no_ordinary_request(format):
+    broken = tool({"n": INTEGER}, ["\ud800", "n"], strict=False)
+    constraint = constrain(format, [broken], tool_choice="required")
+    assert constraint.unenforced == [Unenforced("find", "#", "parameters")]
+    accepts = Llguidance(constraint).accepts
+    assert accepts(written(format, {"n": 1})) and not accepts(written(format, {}))
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_chain_of_references_is_no_depth(strict):
     def model(n):

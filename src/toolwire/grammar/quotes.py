@@ -29,7 +29,7 @@ from toolwire.grammar.tree import (
 _FENCES = ("```", "````")
 _WATCHED = 3
 """Characters of each stop that may not stand between quotes. Each costs compile time."""
-_LANGUAGE = maybe(whole("[A-Za-z]"), rep(whole("[A-Za-z0-9+-]")))
+_LANGUAGE = maybe(whole("[A-Za-z]"), rep(whole("[A-Za-z0-9_+#.-]")))
 _IN_SPAN = ~Chars.of("`\n")
 
 
@@ -42,7 +42,8 @@ def quoting(first: Node, later: Node, stops: tuple[str, ...]) -> tuple[Node, tup
     inside = Text(rep(_IN_SPAN, 1), tail="`")
     stray = Text(rep(_IN_SPAN - Chars.of(stop[0] for stop in stops)), tail="\n")
     # These lack their first backtick, so that prose has just one way out to follow.
-    span = rule(alt(inside, seq("`", inside, rep(inside), "`"), stray))
+    triple = seq("``", inside, "``")
+    span = rule(alt(inside, seq("`", inside, rep(inside), "`"), triple, stray))
     fence = rule(alt(*[seq(*_fence(mark)) for mark in _FENCES]))
     rest = Text(later, marks, again=Again("`", rule(alt(span, seq(fence, "\n"))), later))
 
@@ -58,5 +59,6 @@ def quoting(first: Node, later: Node, stops: tuple[str, ...]) -> tuple[Node, tup
 
 def _fence(mark: str) -> tuple[Node, Node, Node]:
     """A fence's first line but for one backtick, its inside and its last line."""
-    opener = seq(mark[1:], _LANGUAGE, "\n")
-    return opener, Text(ANYTHING, (mark,)), seq("\n", rep(" ", 0, 8), mark)
+    opener = seq(mark[1:], _LANGUAGE, maybe("\r"), "\n")
+    closer = seq("\n", rep(Chars.of(" \t")), mark, rep("`"), rep(Chars.of(" \r")))
+    return opener, Text(ANYTHING, (mark,)), closer

@@ -1,5 +1,6 @@
 """What a grammar depends on, as a key to remember it by."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,7 +28,7 @@ class Offered(Struct, frozen=True):
     @classmethod
     def of(cls, name: str, strict: bool, schema: object) -> "Offered":
         keys = schema.get("required") if isinstance(schema, dict) else None
-        required = tuple(key for key in keys if type(key) is str) if type(keys) is list else ()
+        required = tuple(filter(_is_text, keys)) if type(keys) is list else ()
         try:
             return cls(name, strict, _encode(schema), required)
         except (TypeError, ValueError, RecursionError) as error:
@@ -52,6 +53,12 @@ class Offered(Struct, frozen=True):
 
 
 _encode = msgspec.json.Encoder().encode
+_SURROGATE = re.compile("[\ud800-\udfff]").search
+
+
+def _is_text(key: object) -> bool:
+    """JSON can escape half a character, which no model can write."""
+    return type(key) is str and not _SURROGATE(key)
 
 
 def _subject(name: str) -> str:
