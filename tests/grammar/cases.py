@@ -301,14 +301,14 @@ TURNS = {
         f"required keys among many tools in {format}": Case(
             format,
             [
-                tool(dict.fromkeys(keys, INTEGER), keys[:4], name=name, strict=False)
+                tool(dict.fromkeys(keys, INTEGER), keys[:5], name=name, strict=False)
                 for name, keys in [
                     ("find", "abcdefg"),
-                    *((f"t{n}", f"abcd{n:03}") for n in range(99)),
+                    *((f"t{n}", [*"abcde", f"x{n}", f"y{n}"]) for n in range(127)),
                 ]
             ],
             FORCED,
-            [written(format, dict.fromkeys(keys, 1)) for keys in ("gfedcba", "aebfcgd", "dbca")],
+            [written(format, dict.fromkeys(keys, 1)) for keys in ("gfedcba", "aebfcgd", "dbeca")],
             [written(format, dict.fromkeys(keys, 1)) for keys in ("abcefg", "gfe", "")],
         )
         for format in ("hermes", "glm47")
@@ -325,11 +325,14 @@ TURNS = {
         [
             tool(
                 LETTERS | dict.fromkeys("uvwx", INTEGER),
-                dependentRequired={k: ["x"] for k in "abcde"},
+                dependentRequired=dict(
+                    zip("abcde", (["x"], ["w"], ["v"], ["u"], ["t"]), strict=True)
+                ),
+                anyOf=[{"required": [key]} for key in "fghi"],
             )
         ],
         FORCED,
-        [written("hermes", dict.fromkeys("abcdex", 1)), written("hermes", {"f": 1})],
+        [written("hermes", dict.fromkeys("abcdeftuvwx", 1)), written("hermes", {"f": 1})],
         [],
     ),
     "more keys than a parameter has bits": Case(

@@ -35,6 +35,7 @@ def own_keys(tool, count, schema):
 COSTLY = {
     "letters": lambda: [obj({"v": STRING | {"pattern": r"^[\p{L}\p{N}\p{P}\s]{1,256}$"}})],
     "AWS's tag": lambda: [obj({"v": STRING | {"pattern": AWS_TAG, "maxLength": 256}})],
+    "AWS's key": lambda: [obj({"v": STRING | {"pattern": AWS_TAG.replace("*", "{1,128}")}})],
     "any 255": lambda: [obj({"v": STRING | {"pattern": "^.{1,255}$"}})],
     "at least 100": lambda: [obj({"v": STRING | {"minLength": 100}})],
     "words": lambda: [strings(50, pattern=lambda n: rf"^(?:\S+\s+){{0,{n}}}\S+$")],

@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from tests.grammar.backends import Llguidance
-from tests.grammar.cases import FIND, written
+from tests.grammar.cases import FIND, FORCED, INTEGER, LETTERS, tool, written
 from tests.grammar.costly import COSTLY, tools_of
 from toolwire import constrain
+from toolwire.grammar import Unenforced
 from toolwire.grammar.budget import STRUCTURE, Budget
 
 
@@ -34,6 +35,35 @@ def test_a_freed_value_is_not_worked_out_in_order_to_type_it(format, monkeypatch
 
     monkeypatch.setattr(Budget, "spend", counting)
     assert constrain(format, tools_of("references that double")).unenforced
+
+
+@pytest.mark.parametrize("format", ["qwen3_coder", "minimax_m2", "minimax_m3", "hermes"])
+def test_a_call_can_end_where_the_budget_does_not_tell_undeclared_keys_apart(format):
+    """Where a key may be either, llguidance would lex its array as an undeclared key's text."""
+    properties = {"ids": {"type": "array"}} | {letter * 200: INTEGER for letter in LETTERS}
+    find = tool(properties, ["ids"], strict=False, additionalProperties=True)
+    constraint = constrain(format, [find], **FORCED)
+    assert Unenforced("find", "#", "properties") in constraint.unenforced
+    accepts = Llguidance(constraint).accepts
+    assert accepts(written(format, {"ids": [1], "ids2": "x", "id": "y"}))
+    assert not accepts(written(format, {"ids2": [1]}))
+
+
+@pytest.mark.parametrize(
+    ("name", "strict", "most"),
+    [
+        ("AWS's key", False, 100),
+        ("any 255", False, 100),
+        ("at least 100", False, 100),
+        ("words", False, 500),
+        ("many open objects", False, 5000),
+        ("many orders", False, 5000),
+        ("conditions", True, 8000),
+    ],
+)
+def test_xgrammar_gets_few_rules_to_compile(name, strict, most):
+    tag = constrain("hermes", tools_of(name, strict)).structural_tag()
+    assert tag["format"]["grammar"].count("::=") < most
 
 
 def test_required_keys_outlast_the_budget():

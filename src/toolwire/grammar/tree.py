@@ -101,7 +101,7 @@ class Text(_Node, frozen=True):
     is_run: bool = False
     """It is one class of characters that the back ends count by themselves."""
     unlike: Node = Alt(())
-    """Texts that start as a rival literal does. A lexer has to leave them to that rival."""
+    """Texts that a lexer has to leave to a rival: a literal that starts so, or a declared key."""
     followers: str = ""
     """If known, the characters that can follow the tail. It only saves time."""
 

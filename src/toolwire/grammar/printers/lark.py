@@ -161,7 +161,7 @@ class _Printer:
                 free = quoting.is_free(node)
                 own = _expression(_at_most(language, longest), how, free)
                 if node.unlike != NOTHING:
-                    own += f" & ~({_expression(node.unlike, None, False)} {_ANY_BYTES})"
+                    own += f" & ~({_expression(node.unlike, how, False)})"
                 if stops:
                     own += _lacking(words(stops))
                 if markup := node.markup:

@@ -25,7 +25,7 @@ from toolwire.grammar.tree import (
 )
 from toolwire.grammar.values import keywords, scalars
 from toolwire.grammar.values.builder import Builder
-from toolwire.grammar.values.keys import CostlyKeys
+from toolwire.grammar.values.keys import CostlyKeys, any_key
 from toolwire.grammar.values.shapes import MAX_KEYS, is_open
 from toolwire.schema import Branch, Schema
 from toolwire.syntax import STRING
@@ -169,9 +169,9 @@ def _undeclared(
     except CostlyKeys:
         builder.skip_all(shape, "properties", "patternProperties", "propertyNames")
         if not patterns:
-            return builder.place(rest, partial(pair, ANYTHING))
+            return builder.place(rest, partial(pair, any_key(keys)))
         builder.skip_all(shape, "additionalProperties", "unevaluatedProperties")
-        return pair(ANYTHING, builder.free)
+        return pair(any_key(keys), builder.free)
 
 
 def _combinations(

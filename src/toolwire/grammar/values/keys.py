@@ -8,7 +8,19 @@ from msgspec.structs import replace
 
 from toolwire.grammar.languages import texts
 from toolwire.grammar.languages.quoting import escaped
-from toolwire.grammar.tree import ANYTHING, NOTHING, Chars, Node, Text, atom, both, maybe, rep, seq
+from toolwire.grammar.tree import (
+    ANYTHING,
+    NOTHING,
+    Chars,
+    Node,
+    Text,
+    atom,
+    both,
+    maybe,
+    rep,
+    seq,
+    words,
+)
 from toolwire.grammar.values.builder import Builder
 from toolwire.schema.chars import WHITESPACE
 
@@ -28,10 +40,17 @@ def free_of(forbidden: str, first: str = "") -> Node:
     return seq(solid - Chars.of(first), rep(seq(maybe(" "), solid)))
 
 
+def any_key(declared: list[str]) -> Node:
+    """Any key, at no cost. llguidance alone, which must and can, is told of the declared ones."""
+    return Text(ANYTHING, unlike=words(declared))
+
+
 def key(builder: Builder, language: Node, spelling: Text) -> Node:
     """A declared key, or the undeclared ones that the format can spell."""
     if isinstance(language, str):
         return atom(escaped(language, spelling.quoting), spelling.tail)
+    if isinstance(language, Text):
+        return replace(spelling, unlike=language.unlike)
     text = replace(spelling, language=both(language, spelling.language))
     if language != ANYTHING and not texts.afford(builder.budget, text):
         raise CostlyKeys

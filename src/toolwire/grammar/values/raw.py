@@ -112,7 +112,7 @@ class RawText:
             return self._free[builder.strict]  # It holds every other spelling too.
 
         kinds = [k for k in (ARRAY, OBJECT) if any(k <= r.types & self.types for r in rivals)]
-        unlike = alt(*[_opening(kind, rivals) for kind in kinds])
+        unlike = seq(alt(*[_opening(kind, rivals) for kind in kinds]), ANYTHING)
         text = replace(self._free[builder.strict], language=within, unlike=unlike)
         options = [strings.string(builder, shape, text) for shape in texts]
 
