@@ -1,6 +1,7 @@
-"""The package's modules import each other in no circle, even for their types."""
+"""The modules import each other in no circle, even for their types, and share no class name."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -22,3 +23,14 @@ def imported(path):
 def test_there_is_no_import_circle():
     graph = {name: set(imported(path)) & MODULES.keys() for name, path in MODULES.items()}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES) > 100
+
+
+def test_no_name_stands_for_two_classes():
+    names = Counter(
+        node.name
+        for path in MODULES.values()
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    # Users' format files import these two from `syntax`, where they describe their namesakes.
+    assert {name for name, count in names.items() if count > 1} == {"Arguments", "Call"}

@@ -37,12 +37,14 @@ class SglangPlugin(Sglang):
 
     def _parsers(self, streaming):
         """The server does this in a hook, once the prompt is rendered."""
-        from toolwire.plugins.sglang.detectors import Turn
+        from toolwire.plugins.sglang.detectors import RequestFacts
         from toolwire.wire import Terms
 
         reasoning, tools = super()._parsers(streaming)
         prompt = "Go.<think>" if self.reply.reasoning_open else "Go.<think></think>"
-        reasoning.detector.turn = Turn(Terms.of_request(self.request).starting(prompt=prompt))
+        reasoning.detector.turn = RequestFacts(
+            Terms.of_request(self.request).starting(prompt=prompt)
+        )
         return reasoning, tools
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from toolwire.plugins.settings import Settings, is_chosen, parser_names
+from toolwire.plugins.settings import PluginSettings, is_chosen, parser_names
 
 
 @pytest.fixture(autouse=True)
@@ -14,15 +14,17 @@ def test_every_name_of_a_format_is_a_parser_name():
 
 
 def test_defaults():
-    assert Settings.read("toolwire") == Settings(format=None, constrain=True, hold=1024)
-    assert Settings.read("toolwire-gpt-oss").format == "gpt-oss"
+    assert PluginSettings.read("toolwire") == PluginSettings(format=None, constrain=True, hold=1024)
+    assert PluginSettings.read("toolwire-gpt-oss").format == "gpt-oss"
 
 
 def test_the_environment(monkeypatch):
     monkeypatch.setenv("TOOLWIRE_FORMAT", "mine.py")
     monkeypatch.setenv("TOOLWIRE_CONSTRAIN", "0")
     monkeypatch.setenv("TOOLWIRE_HOLD", "unlimited")
-    assert Settings.read("toolwire") == Settings(format="mine.py", constrain=False, hold=None)
+    assert PluginSettings.read("toolwire") == PluginSettings(
+        format="mine.py", constrain=False, hold=None
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_the_environment(monkeypatch):
 def test_a_wrong_variable_is_named(monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     with pytest.raises(ValueError, match=variable):
-        Settings.read("toolwire-glm47")
+        PluginSettings.read("toolwire-glm47")
 
 
 def test_which_flags_choose_the_plugin():

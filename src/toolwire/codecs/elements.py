@@ -4,7 +4,7 @@ from typing import Any
 
 from toolwire.codecs import literal
 from toolwire.codecs.jsontext import MAX_DEPTH, Number, quote
-from toolwire.codecs.typed import Members, Reading, TooDeep, object_branches
+from toolwire.codecs.typed import MemberSchemas, RawReading, TooDeep, object_branches
 from toolwire.schema import Schema
 from toolwire.syntax.dialects import JSON
 from toolwire.syntax.nodes import Raw
@@ -13,7 +13,7 @@ ITEM = "item"
 _LEAF = Raw()
 
 
-class Element(Reading):
+class Element(RawReading):
     """A leaf, or else an element whose type is "container"."""
 
     children: list[tuple[str, "Element"]] = []  # noqa: RUF012 (msgspec copies it)
@@ -32,7 +32,7 @@ class Element(Reading):
             if element.children:
                 pending += reversed(_inside(element.children, schema))
             elif element.string:
-                out.append(Reading.to_json(element, schema))
+                out.append(RawReading.to_json(element, schema))
             else:
                 out.append(empty(schema, is_entry))
         return "".join(out)
@@ -66,7 +66,7 @@ def read(text: str, prefix: str) -> Element:
 def _element(text: str, children: list[tuple[str, Element]]) -> Element:
     if children:
         return Element(" ", None, "container", children=children)
-    leaf = Reading.of(text, _LEAF)
+    leaf = RawReading.of(text, _LEAF)
     return Element(text, None, leaf.type, leaf.json, leaf.exact, leaf.foreign)
 
 
@@ -87,7 +87,7 @@ def _inside(children: list[tuple[str, Element]], schema: Schema | None) -> list[
         return ["[", *parts[1:], "]"]
 
     given = dict(children)
-    members = Members(object_branches(schema))
+    members = MemberSchemas(object_branches(schema))
     members.given.update(given)
     members.select()
     for key, child in given.items():

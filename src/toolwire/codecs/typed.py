@@ -39,7 +39,7 @@ def type_of(json: str) -> str:
     return "integer" if json.lstrip("-").isdigit() or float(json).is_integer() else "number"
 
 
-class Reading(Struct, gc=False):
+class RawReading(Struct, gc=False):
     """What a raw value can be: always a string, and perhaps a literal too."""
 
     string: str
@@ -52,7 +52,7 @@ class Reading(Struct, gc=False):
     """The literal is in a dialect that the format doesn't write."""
 
     @classmethod
-    def of(cls, text: str, raw: Raw) -> "Reading":
+    def of(cls, text: str, raw: Raw) -> "RawReading":
         if raw.escapes:
             return cls(encodable(load(f'"{literal.python_string(text)}"')), raw.types)
         reading = cls(unescape(text) if raw.entities else text, raw.types)
@@ -112,7 +112,7 @@ class Reading(Struct, gc=False):
         return schema.admits("string", self.string) or schema.admits(self.type, self.json)
 
 
-class Members:
+class MemberSchemas:
     """Finds the schema of each member of one object, which may be a union of objects."""
 
     __slots__ = ("branches", "given", "live")
@@ -120,7 +120,7 @@ class Members:
     def __init__(self, branches: list[Branch]) -> None:
         self.branches = self.live = branches
         """`live` are the branches that the members so far have not ruled out."""
-        self.given: dict[str, Reading] = {}
+        self.given: dict[str, RawReading] = {}
 
     def candidates(self, key: str) -> list[Schema]:
         """The schemas that a member may yet turn out to have. None if it is undeclared."""
@@ -130,7 +130,7 @@ class Members:
         alike = types.isdisjoint(CONTAINER) and (types == STRING or "string" not in types)
         return found[:1] if alike and all(schema.types == types for schema in found) else found
 
-    def narrow(self, key: str, reading: Reading) -> None:
+    def narrow(self, key: str, reading: RawReading) -> None:
         self.given[key] = reading
         self.live = [b for b in self.live if not _contradicts(b, key, reading)] or self.live
 
@@ -160,7 +160,7 @@ def _declarations(branches: list[Branch], key: str) -> list[Schema]:
     return list(dict.fromkeys(filter(None, (branch.member(key) for branch in branches))))
 
 
-def _contradicts(branch: Branch, key: str, reading: Reading) -> bool:
+def _contradicts(branch: Branch, key: str, reading: RawReading) -> bool:
     schema = branch.member(key)
     return branch.closed if schema is None else not reading.fits(schema)
 

@@ -16,7 +16,7 @@ from msgspec import structs
 from toolwire.detection.turns import (
     REASONING,
     Calls,
-    Turn,
+    RenderedTurn,
     parts_of,
     prompt_for,
     reasoned_answer,
@@ -101,7 +101,7 @@ class _Evidence:
         """None if the template writes no calls."""
 
         @cache
-        def turn(ids: Ids, newlines: bool = False) -> Turn | None:
+        def turn(ids: Ids, newlines: bool = False) -> RenderedTurn | None:
             with suppress(TemplateError):
                 calls = _CALL_WITH_NEWLINES if newlines else _CALL
                 return turn_for(template, _TOOLS, calls, ids)

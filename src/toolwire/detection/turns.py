@@ -24,7 +24,7 @@ _BESIDE_CALLS: list[dict[str, Any]] = [
 ]
 
 
-class Reading(NamedTuple):
+class TurnReading(NamedTuple):
     calls: Calls
     notes: list[str]
     left_over: str
@@ -39,7 +39,7 @@ class Shape(NamedTuple):
     arguments_as_text: bool
 
 
-class Turn(NamedTuple):
+class RenderedTurn(NamedTuple):
     conversation: str
     start: int
     """Where it parts from the generation prompt, which may be in the middle of a marker."""
@@ -62,14 +62,14 @@ class Turn(NamedTuple):
         ends = (whole.find(token, self.last_name) for token in format.end_of_turn)
         return whole[:start], whole[start : min((at for at in ends if at >= 0), default=None)]
 
-    def read(self, format: Format) -> Reading:
+    def read(self, format: Format) -> TurnReading:
         prompt, text = self.text_in(format)
         message = parse(text, format, self.tools, prompt=prompt, rescue=False)
         prose = (message.reasoning + message.content).strip()
         # What follows the calls is the end of the turn, in tokens that the format may not know.
         left_over = "" if text.rstrip().endswith(prose) else prose
         calls = [(call.name, json.loads(call.arguments)) for call in message.calls]
-        return Reading(calls, [note.message for note in message.notes], left_over)
+        return TurnReading(calls, [note.message for note in message.notes], left_over)
 
 
 def same(left: object, right: object) -> bool:
@@ -90,7 +90,7 @@ def prompt_for(template: ChatTemplate, tools: Tools, **variables: Any) -> str:
 
 def turn_for(
     template: ChatTemplate, tools: Tools, calls: Calls, ids: Ids, values: Iterable[str] = ()
-) -> Turn:
+) -> RenderedTurn:
     """Raises TemplateError if the template refuses the calls, or omits a name or a value."""
     prompt, refusals = prompt_for(template, tools), []
     for members, as_text in product(_BESIDE_CALLS, (False, True)):
@@ -108,7 +108,9 @@ def turn_for(
         # A template that expects JSON text prints a dict in Python's way.
         printed = any(given and repr(given) in whole[start:] for _, given in calls)
         if all(written) and not printed:
-            return Turn(whole, start, whole.rfind(calls[-1][0]), tools, Shape(members, as_text))
+            return RenderedTurn(
+                whole, start, whole.rfind(calls[-1][0]), tools, Shape(members, as_text)
+            )
         which = "every call of a turn" if any(written) else "an assistant's calls"
         refusals.append(TemplateError(f"the chat template does not write {which}"))
     raise refusals[0]

@@ -50,7 +50,7 @@ class ToolCall(Struct):
     type: Literal["function"] | None = None
 
 
-class Message(Struct):
+class ChatMessage(Struct):
     """Clients send replies back with fields of their own added, so unknown ones are allowed."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
@@ -110,7 +110,7 @@ class Sampling(Struct):
 
 
 class Conversation(Delivery, kw_only=True):
-    messages: Annotated[list[Message], Meta(min_length=1)]
+    messages: Annotated[list[ChatMessage], Meta(min_length=1)]
     model: str | None = None
     tools: list[dict[str, Any]] = []
     tool_choice: Literal["auto", "none", "required"] | dict[str, Any] = "auto"

@@ -12,7 +12,7 @@ import msgspec
 
 import toolwire.message
 from toolwire.detection import turns
-from toolwire.gateway.conversation import Function, Message, ToolCall
+from toolwire.gateway.conversation import ChatMessage, Function, ToolCall
 from toolwire.gateway.errors import invalid, unsupported
 from toolwire.gateway.reading import load
 from toolwire.models import ChatTemplate, Template, TemplateError
@@ -28,11 +28,11 @@ _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _TOOLS = [turns.tool("find_city", city={"type": "string"})]
 _BARE_TOOL = {"type": "function", "function": {"name": "find_city"}}
 _CALLS: turns.Calls = [("find_city", {"city": "Ouagadougou"}), ("find_city", {"city": "Niamey"})]
-_QUESTION = Message("user", "Where?")
-_ANSWER = Message("assistant", "Bamako")
-_CALL = Message("assistant", tool_calls=[ToolCall(Function(*_CALLS[0]), "1")])
-_RESULT = Message("tool", "Timbuktu", tool_call_id="1")
-_SYSTEM, _DEVELOPER = Message("system", "Zanzibar"), Message("developer", "Windhoek")
+_QUESTION = ChatMessage("user", "Where?")
+_ANSWER = ChatMessage("assistant", "Bamako")
+_CALL = ChatMessage("assistant", tool_calls=[ToolCall(Function(*_CALLS[0]), "1")])
+_RESULT = ChatMessage("tool", "Timbuktu", tool_call_id="1")
+_SYSTEM, _DEVELOPER = ChatMessage("system", "Zanzibar"), ChatMessage("developer", "Windhoek")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class History:
         knows_developer = any(word in template.source for word in ("'developer'", '"developer"'))
         plain = cls(format, shape(_CALLS[:1]), knows_developer)
 
-        def writes(*messages: Message) -> bool:
+        def writes(*messages: ChatMessage) -> bool:
             """Whether the prompt has the text of each message that is on trial."""
             text = plain.sample(template, messages)
             words = [str(each.content or "") for each in messages if each is not _QUESTION]
@@ -91,7 +91,7 @@ class History:
     def sample(
         self,
         template: Template,
-        messages: Sequence[Message] = (_QUESTION, _CALL, _RESULT),
+        messages: Sequence[ChatMessage] = (_QUESTION, _CALL, _RESULT),
         tool: dict[str, Any] = _TOOLS[0],
         **variables: Any,
     ) -> str:
@@ -109,7 +109,7 @@ class History:
             return tools or None
         return [tool | {"function": _in_full(tool["function"])} for tool in tools] or None
 
-    def turns(self, messages: Sequence[Message]) -> list[Turn]:
+    def turns(self, messages: Sequence[ChatMessage]) -> list[Turn]:
         """Each message as the plain data that a template reads."""
         shaped = []
         numbers = itertools.count()
@@ -239,7 +239,7 @@ def _json(arguments: Any) -> str:
     return json.dumps(arguments, ensure_ascii=False)
 
 
-def _text(message: Message, position: int) -> str:
+def _text(message: ChatMessage, position: int) -> str:
     if not isinstance(message.content, list):
         return message.content or message.refusal or ""
     texts = []

@@ -8,7 +8,7 @@ from string import Formatter
 
 from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.languages.quoting import escaped
-from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordSlot
+from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordPlace
 from toolwire.grammar.request import Offered
 from toolwire.grammar.tree import (
     DIGIT,
@@ -25,7 +25,7 @@ from toolwire.grammar.tree import (
     seq,
 )
 from toolwire.grammar.values import containers, keys
-from toolwire.grammar.values.builder import Builder, Codec, Shared
+from toolwire.grammar.values.builder import Builder, Codec, SharedRules
 from toolwire.grammar.values.raw import RawText, member_view, note_confusion
 from toolwire.schema import Branch, Schema
 from toolwire.syntax import Format, Word
@@ -41,8 +41,8 @@ _ANY_NAME = whole(r"[\w.:/@$+-]+")
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
-class Calls:
-    def __init__(self, format: Format, tools: Sequence[Offered], shared: Shared) -> None:
+class CallRules:
+    def __init__(self, format: Format, tools: Sequence[Offered], shared: SharedRules) -> None:
         self.format = format
         self._named = sum(len(tool.name) + _PER_NAME for tool in tools) <= MAX_NAMES
         self.unread = [tool.name for tool in tools if tool.schema is None or not self._named]
@@ -70,7 +70,7 @@ class Calls:
                     parts.append(self._each_tool(piece.body))
                 elif isinstance(piece, Fixed):
                     parts.append(piece.node)
-                elif isinstance(piece, WordSlot) and piece.word.role == "name again":
+                elif isinstance(piece, WordPlace) and piece.word.role == "name again":
                     return self._each_tool(form)
                 else:
                     raise ValueError(f"format {self.format.name} writes a slot outside its Call")
@@ -102,7 +102,7 @@ class Calls:
             for piece in pieces:
                 if isinstance(piece, Fixed):
                     parts.append(piece.node)
-                elif isinstance(piece, WordSlot):
+                elif isinstance(piece, WordPlace):
                     parts.append(self._word(piece, tool.name))
                 elif isinstance(piece, Pairs):
                     parts.append(self._all_arguments(piece, tool))
@@ -114,7 +114,7 @@ class Calls:
             options.append(seq(*parts))
         return alt(*options)
 
-    def _word(self, slot: WordSlot, name: str) -> Node:
+    def _word(self, slot: WordPlace, name: str) -> Node:
         word, tail, _ = slot
         spelled = _spelled(name, word) if self._named else _ANY_NAME
         if word.role in ("name", "name again"):
@@ -157,7 +157,7 @@ class Calls:
         return alt(*options)
 
 
-def _builder(tool: Offered, shared: Shared) -> Builder:
+def _builder(tool: Offered, shared: SharedRules) -> Builder:
     schema = tool.decoded()
     return Builder(tool.name, _NO_ARGUMENTS if schema is None else schema, tool.strict, shared)
 
@@ -171,7 +171,7 @@ def _pair(
         for piece in pieces:
             if type(piece) is Fixed:
                 part = piece.node
-            elif type(piece) is WordSlot:
+            elif type(piece) is WordPlace:
                 part = _key(key, piece, tool)
             elif type(piece) is ValueSlot:
                 part = _value(piece.codec, tool, shape, union, key, schema)
@@ -193,7 +193,7 @@ def _value(
     return tool.value(schema, member_view(shape, key), codec)
 
 
-def _key(key: Node, slot: WordSlot, tool: Builder) -> Node:
+def _key(key: Node, slot: WordPlace, tool: Builder) -> Node:
     word, tail, _ = slot
     if word.role not in ("key", "key again"):
         return atom(_COUNT if word.role == "number" else "", tail)

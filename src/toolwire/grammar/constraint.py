@@ -10,14 +10,14 @@ from typing import Literal as OneOf
 
 from toolwire.formats import resolve
 from toolwire.grammar import prose
-from toolwire.grammar.calls import Calls
+from toolwire.grammar.calls import CallRules
 from toolwire.grammar.fallback import calls_schema, xgrammar_holds_tags
 from toolwire.grammar.printers.gbnf import to_gbnf
 from toolwire.grammar.printers.lark import to_lark
 from toolwire.grammar.printers.tag import tag_of, to_xgrammar
 from toolwire.grammar.request import Offered, Request, answer_schema, within_size
-from toolwire.grammar.turn import Reasoning, Turn
-from toolwire.grammar.values.builder import ANSWER, Builder, Shared, Unenforced
+from toolwire.grammar.turn import Reasoning, TurnRules
+from toolwire.grammar.values.builder import ANSWER, Builder, SharedRules, Unenforced
 from toolwire.grammar.values.literals import Literals
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import JSON, Format
@@ -65,8 +65,8 @@ class _Grammar:
         self.format = format
         self.request = request
         any_strict = request.answer is not None or any(tool.strict for tool in request.tools)
-        shared = Shared(len(request.tools), any_strict)
-        calls = Calls(format, request.tools, shared)
+        shared = SharedRules(len(request.tools), any_strict)
+        calls = CallRules(format, request.tools, shared)
         schemas, answer = list(calls.tools), None
         if request.answer is not None:
             builder = Builder(ANSWER, request.answer.decoded(), True, shared)
@@ -74,7 +74,7 @@ class _Grammar:
             answer = builder.complete(partial(builder.value, view=None, codec=codec), "JSON", codec)
             schemas.append(builder)
 
-        turn = Turn(format, calls, forced=request.forced, many=request.many, answer=answer)
+        turn = TurnRules(format, calls, forced=request.forced, many=request.many, answer=answer)
         self.root = turn.spell(reasoning)
         found = [Unenforced(name, "#", "parameters") for name in calls.unread]
         self.unenforced = dict.fromkeys(found + [u for each in schemas for u in each.unenforced])

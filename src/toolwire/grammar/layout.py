@@ -38,7 +38,7 @@ class Fixed(NamedTuple):
     node: Node
 
 
-class WordSlot(NamedTuple):
+class WordPlace(NamedTuple):
     word: nodes.Word
     tail: str
     names_tag: bool = False
@@ -72,7 +72,7 @@ class Pairs:
         self.typed_by_schema = any(codec.typed_by_schema for codec in codecs)
 
 
-Piece: TypeAlias = "Fixed | WordSlot | ValueSlot | Loop | CallBody | Pairs"
+Piece: TypeAlias = "Fixed | WordPlace | ValueSlot | Loop | CallBody | Pairs"
 Form: TypeAlias = "list[list[Piece]]"
 """Alternatives, each a sequence."""
 
@@ -155,7 +155,7 @@ class Layout:
             elif isinstance(piece, Loop | CallBody | Pairs):
                 pieces.append(piece)
             elif isinstance(piece, nodes.Word) and piece.role in ("name", "name again"):
-                pieces.append(WordSlot(piece, ""))  # Its end is plain from the names themselves.
+                pieces.append(WordPlace(piece, ""))  # Its end is plain from the names themselves.
             elif isinstance(piece, nodes.Literal):
                 pieces.append(ValueSlot(self._codec(piece, "")))
             else:
@@ -165,7 +165,7 @@ class Layout:
                 if isinstance(piece, nodes.Word):
                     before = pieces[-1].node if pieces and isinstance(pieces[-1], Fixed) else ""
                     last = before.parts[-1] if isinstance(before, Seq) else before
-                    pieces.append(WordSlot(piece, tail, str(last).endswith("<")))
+                    pieces.append(WordPlace(piece, tail, str(last).endswith("<")))
                 else:
                     pieces.append(ValueSlot(self._codec(piece, tail)))
         return pieces

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal as OneOf
 
 from toolwire.grammar import prose
-from toolwire.grammar.calls import Calls
+from toolwire.grammar.calls import CallRules
 from toolwire.grammar.layout import Fixed, Form, Loop, layout
 from toolwire.grammar.tree import (
     NOTHING,
@@ -29,9 +29,9 @@ _LAYOUT = rep(alt(" ", "\n"), 0, 4)
 """Before a block, because an engine hands over right after the reasoning closer."""
 
 
-class Turn:
+class TurnRules:
     def __init__(
-        self, format: Format, calls: Calls, *, forced: bool, many: bool, answer: Node | None
+        self, format: Format, calls: CallRules, *, forced: bool, many: bool, answer: Node | None
     ) -> None:
         """`answer` stands for the prose, where a response format is asked for."""
         self.format = format

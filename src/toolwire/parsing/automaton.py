@@ -8,7 +8,7 @@ from toolwire.parsing import lanes
 from toolwire.parsing.lanes import Lane
 from toolwire.parsing.padding import EndTokens
 from toolwire.parsing.scanner import Scanner
-from toolwire.parsing.states import Edge, Gap, LiteralValue, RawValue, State, Text, WordSlot
+from toolwire.parsing.states import Edge, FreeText, Gap, LiteralValue, RawValue, State, WordSlot
 from toolwire.parsing.tags import LOOKALIKE, LOOKALIKE_PARTIAL, CallTags
 from toolwire.syntax import HEADER, Block, Elements, Format, Literal, Marker, Packed, Raw, Word
 from toolwire.syntax.format import per_format
@@ -50,9 +50,9 @@ class Automaton:
             if isinstance(state, RawValue):
                 self._open_raw_lanes(state)
 
-    def _prose(self, place: Place) -> Text:
+    def _prose(self, place: Place) -> FreeText:
         state = self._slots[place]
-        assert isinstance(state, Text)
+        assert isinstance(state, FreeText)
         return state
 
     def _gap(self, place: Place) -> Gap:
@@ -70,7 +70,7 @@ class Automaton:
             # Where nothing but a slot can follow a marker, its edge goes straight there.
             edge = self._edge(onward[0])
             opens_answer = edge.target is self.content and step.to in self._answer_openers
-            keeps_layout = isinstance(edge.target, RawValue | Text) and edge.layout
+            keeps_layout = isinstance(edge.target, RawValue | FreeText) and edge.layout
             direct = not edge.eventful and not keeps_layout
             return Edge(step, edge.target if direct else self._gap(step.to), opens_answer)
         return Edge(step, self._gap(step.to), False)
@@ -89,7 +89,7 @@ class Automaton:
             self._connect_literal(state, place)
             return
         state.edges = self._edges(place, skips_space=False)
-        if isinstance(state, Text):
+        if isinstance(state, FreeText):
             self._connect_text(state)
         elif isinstance(state, RawValue):
             self._connect_raw(state)
@@ -99,7 +99,7 @@ class Automaton:
             ends = "".join({text[0] for text in state.edges})
             state.lane = Lane(lanes.WORD, (), state.scanner.prefixes, guards=ends + " \n")
 
-    def _connect_text(self, state: Text) -> None:
+    def _connect_text(self, state: FreeText) -> None:
         markers, suffix = list(state.edges), self.format.suffix
         if state.is_answer:
             state.scanner = Scanner(markers, (), suffix, LOOKALIKE, LOOKALIKE_PARTIAL, "<{")
@@ -211,7 +211,7 @@ def _reasoning_scanner(markers: list[str], format: Format) -> Scanner:
 def _slot_state(place: Place) -> State | None:
     item = place.item
     if isinstance(item, str):
-        return Text(item)
+        return FreeText(item)
     if isinstance(item, Word):
         return WordSlot(item)
     if isinstance(item, Raw):

@@ -5,7 +5,7 @@ from typing import Final
 
 from toolwire.codecs import elements, literal
 from toolwire.codecs.jsontext import MAX_DEPTH, quote
-from toolwire.codecs.typed import Members, Reading, TooDeep
+from toolwire.codecs.typed import MemberSchemas, RawReading, TooDeep
 from toolwire.events import Note
 from toolwire.parsing.offer import NO_SIGNATURE, Offer, Signature
 from toolwire.parsing.outbox import Outbox
@@ -84,7 +84,7 @@ class OpenCall:
         self._digest = 0
 
         # In a union of objects: the raw values so far, and the keys whose type the others decide.
-        self._members: Members | None = None
+        self._members: MemberSchemas | None = None
         self._undecided: dict[str, None] = {}
 
     # Name and id
@@ -98,7 +98,7 @@ class OpenCall:
             return False
         self.name, self.signature = name, self._offer.signature(name)
         if len(self.signature.branches) > 1:
-            self._members = Members(self.signature.branches)
+            self._members = MemberSchemas(self.signature.branches)
         return True
 
     def set_named_id(self, id: str, ids: Ids) -> bool:
@@ -211,7 +211,7 @@ class OpenCall:
         if value.streaming and self._members is None:
             self.write('"')
         elif value.streaming and len(text) > MAX_DEPTH:
-            self._close_typed(key, Reading(text, STRING))
+            self._close_typed(key, RawReading(text, STRING))
         else:
             if not value.streaming and text.rstrip().endswith(slot.closers):
                 text = self._without_doubled_closer(text, slot)
@@ -231,7 +231,7 @@ class OpenCall:
         members = self._members
         return self.signature.schemas(key) if members is None else members.candidates(key)
 
-    def _close_typed(self, key: str, reading: Reading) -> None:
+    def _close_typed(self, key: str, reading: RawReading) -> None:
         schemas = self.value.schemas or self._schemas(key)
         if self._members is not None:
             self._members.narrow(key, reading)
@@ -243,7 +243,7 @@ class OpenCall:
         else:
             self._add_typed(key, reading, schemas[0] if schemas else None)
 
-    def _add_typed(self, key: str, reading: Reading, schema: Schema | None) -> None:
+    def _add_typed(self, key: str, reading: RawReading, schema: Schema | None) -> None:
         json = reading.to_json(schema)
         if json is reading.json:
             if reading.foreign:
@@ -358,5 +358,5 @@ def _has_wrong_closer(key: str, text: str) -> bool:
     return bool(found) and name != rest and is_like_one and f"<{name}" not in text
 
 
-def _read(text: str, slot: RawValue) -> Reading:
-    return elements.read(text, slot.prefix) if slot.prefix else Reading.of(text, slot.raw)
+def _read(text: str, slot: RawValue) -> RawReading:
+    return elements.read(text, slot.prefix) if slot.prefix else RawReading.of(text, slot.raw)

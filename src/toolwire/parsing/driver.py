@@ -21,11 +21,11 @@ from toolwire.parsing.states import (
     AWAITING_RESCUE,
     AWAITING_SPAN,
     DISCARDING,
+    FreeText,
     Gap,
     LiteralValue,
     RawValue,
     State,
-    Text,
     WordSlot,
 )
 from toolwire.parsing.words import read_word
@@ -93,7 +93,7 @@ class Driver:
             return read_raw(machine, state, end)
         if isinstance(state, LiteralValue):
             return read_literal(machine, state, end)
-        if isinstance(state, Text):
+        if isinstance(state, FreeText):
             return read_text(machine, state, end)
         if state is AWAITING_RESCUE:
             finish = self._finish if self._is_last(end) else None

@@ -5,7 +5,7 @@ from typing import Final
 from toolwire.events import Note
 from toolwire.parsing.guesses import QUOTE
 from toolwire.parsing.machine import MISSING_CLOSER, UNFINISHED, Machine
-from toolwire.parsing.states import Gap, State, Text, WordSlot
+from toolwire.parsing.states import FreeText, Gap, State, WordSlot
 from toolwire.parsing.words import accept_word
 
 _MARKUP: Final = ("<", "[", "]")
@@ -18,7 +18,7 @@ def end_state(machine: Machine, end: int, stopped: bool) -> bool:
     """
     state, pending = machine.state, machine.pending
     rest = pending.text[pending.position : end]
-    if isinstance(state, Text):
+    if isinstance(state, FreeText):
         return _end_prose(machine, state, rest, stopped)
     is_tentative = machine.is_tentative()
     if (stopped or not is_tentative) and _may_end(machine, state, rest, stopped):
@@ -42,7 +42,7 @@ def give_up(machine: Machine) -> None:
         machine.abandon()
 
 
-def _end_prose(machine: Machine, state: Text, rest: str, stopped: bool) -> bool:
+def _end_prose(machine: Machine, state: FreeText, rest: str, stopped: bool) -> bool:
     automaton, pending = machine.automaton, machine.pending
     is_marker = state.scanner.may_become(rest) or automaton.end_tokens.scanner.may_become(rest)
     if not stopped and is_marker and _is_markup(rest):

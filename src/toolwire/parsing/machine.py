@@ -18,11 +18,11 @@ from toolwire.parsing.states import (
     AWAITING_SPAN,
     DISCARDING,
     Edge,
+    FreeText,
     Gap,
     LiteralValue,
     RawValue,
     State,
-    Text,
     WordSlot,
 )
 from toolwire.syntax import Unmarked
@@ -74,7 +74,9 @@ class Machine:
         self.doubts = doubts
         self.outbox = Outbox(automaton.format.ids)
         self.guesses = Guesses(pending, self.outbox, start)
-        home = start if isinstance(start, Text) else start.home if isinstance(start, Gap) else None
+        home = (
+            start if isinstance(start, FreeText) else start.home if isinstance(start, Gap) else None
+        )
         self.prose = ProseWriter(pending, self.outbox, home or automaton.content)
 
         self.state = start
@@ -144,7 +146,7 @@ class Machine:
         pending, target = self.pending, edge.target
         if edge.eventful and not self._apply(edge):
             return False
-        if isinstance(target, Text):
+        if isinstance(target, FreeText):
             # After earlier content, a newline may be all that keeps two sentences apart.
             space = pending.slice(self.entered, pending.offset())
             keeps_all = not edge.layout or (target.is_answer and self.prose.answered)
@@ -184,7 +186,7 @@ class Machine:
         elif isinstance(state, LiteralValue):
             assert self.call is not None
             self.call.open_literal(self.entered, state.id_may_follow)
-        elif isinstance(state, Text):
+        elif isinstance(state, FreeText):
             is_aside = not (state.is_answer or state.is_reasoning)
             if is_aside and self.try_rescue(SUSPECT):
                 return
@@ -211,7 +213,7 @@ class Machine:
         outer = self.guesses.outer
         return outer is not None and outer.kind == LIST
 
-    def settle(self, home: Text) -> None:
+    def settle(self, home: FreeText) -> None:
         """All markup so far has been read, and what follows may be prose."""
         outer = self.guesses.outer
         if outer is not None and outer.kind == LIST:

@@ -18,7 +18,7 @@ from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
 from toolwire.parsing.pending import Pending
 from toolwire.parsing.start import starts_in_reasoning
-from toolwire.parsing.states import LiteralValue, RawValue, Text
+from toolwire.parsing.states import FreeText, LiteralValue, RawValue
 from toolwire.syntax import Format
 
 Flag = bool | Any
@@ -184,7 +184,7 @@ def check_finish(reason: object) -> None:
 
 def _open_lane(machine: Machine) -> Lane:
     state, call = machine.state, machine.call
-    if isinstance(state, Text):
+    if isinstance(state, FreeText):
         if not machine.prose.may_stream():
             return CLOSED
         return state.lane if machine.prose.quotes.is_idle() else state.lane_near_quote

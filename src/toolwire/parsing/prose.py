@@ -4,13 +4,13 @@ from toolwire.events import Content, Note, Reasoning
 from toolwire.parsing.outbox import Outbox
 from toolwire.parsing.pending import Pending
 from toolwire.parsing.quotes import Quotes
-from toolwire.parsing.states import Text
+from toolwire.parsing.states import FreeText
 
 
 class ProseWriter:
     """Whitespace stays pending while it may be layout, or all that there is; the rest goes out."""
 
-    def __init__(self, pending: Pending, outbox: Outbox, home: Text) -> None:
+    def __init__(self, pending: Pending, outbox: Outbox, home: FreeText) -> None:
         self._pending = pending
         self._outbox = outbox
         self.home = home
@@ -28,12 +28,12 @@ class ProseWriter:
         """The text is what is left of an unreadable call, whose values may hold anything."""
         self.quotes = Quotes()
 
-    def begin(self, home: Text) -> None:
+    def begin(self, home: FreeText) -> None:
         """Markup has ended, and a new stretch of text may start."""
         self.home, self.spoken = home, False
         self.quotes = Quotes()
 
-    def follow_call(self, content: Text) -> None:
+    def follow_call(self, content: FreeText) -> None:
         self.begin(content)
         self.follows_call, self.in_broken_call = True, False
 

@@ -15,7 +15,7 @@ from toolwire.parsing.call import FOREIGN_VALUE, OpenCall
 from toolwire.parsing.guesses import ATTEMPT, CLOSER
 from toolwire.parsing.machine import IN_PROSE, Machine
 from toolwire.parsing.scanner import OTHER
-from toolwire.parsing.states import Gap, LiteralValue, RawValue, Text, WordSlot
+from toolwire.parsing.states import FreeText, Gap, LiteralValue, RawValue, WordSlot
 from toolwire.parsing.tags import is_closer
 
 _NOT_SPACE: Final = re.compile(r"[^ \t\r\n]")
@@ -65,7 +65,7 @@ def _is_key(state: object) -> bool:
     return isinstance(state, WordSlot) and state.role == "key"
 
 
-def read_text(machine: Machine, state: Text, end: int) -> bool:
+def read_text(machine: Machine, state: FreeText, end: int) -> bool:
     pending, prose = machine.pending, machine.prose
     text, position = pending.text, pending.position
     barred = machine.guesses.bar(ATTEMPT) - pending.base
@@ -105,7 +105,7 @@ def read_text(machine: Machine, state: Text, end: int) -> bool:
     return True
 
 
-def _starts_marker(state: Text, text: str, position: int, first: int, end: int) -> bool:
+def _starts_marker(state: FreeText, text: str, position: int, first: int, end: int) -> bool:
     """Whether a marker starts, or may yet start, no later than the position `first`."""
     start, _, marker = state.scanner.next(text, position, min(end, first + 256))
     return start <= first and marker != OTHER

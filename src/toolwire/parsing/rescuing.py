@@ -10,7 +10,7 @@ from toolwire.parsing.machine import IN_PROSE, SUSPECT, Machine
 from toolwire.parsing.rescue.calls import CallFinder, Rescued
 from toolwire.parsing.rescue.lexer import WORD, Lexer, NeedsMore, NoReading
 from toolwire.parsing.rescue.vocabulary import NOTHING, vocabulary
-from toolwire.parsing.states import Gap, Text
+from toolwire.parsing.states import FreeText, Gap
 
 ReadFenced = Callable[[str, int], Message]
 """Parses the inside of a fence, which starts at an offset, as a whole turn."""
@@ -176,7 +176,7 @@ class Rescuer:
         assert guess is not None
         if machine.wait.reason == IN_PROSE or machine.unmarked is not None:
             return False
-        is_aside = isinstance(guess.state, Text) and not guess.state.is_answer
+        is_aside = isinstance(guess.state, FreeText) and not guess.state.is_answer
         in_section = isinstance(origin, Gap) and not origin.final
         return in_section or is_aside or (machine.call is not None and not machine.weak)
 

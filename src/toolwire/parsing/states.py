@@ -49,7 +49,7 @@ class State:
         self.lane: Lane = CLOSED
 
 
-class Text(State):
+class FreeText(State):
     """Free text: reasoning, the answer, or an aside to someone else."""
 
     def __init__(self, kind: Prose) -> None:
@@ -80,7 +80,7 @@ class Gap(State):
         """Only the closer of the calls is still to come."""
         self.final = False
         """The turn may end here."""
-        self.home: Text | None = None
+        self.home: FreeText | None = None
         """Outside calls: whose text it is when nothing else matches."""
 
 

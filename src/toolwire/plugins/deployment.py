@@ -15,7 +15,7 @@ from toolwire.grammar import constrain, xgrammar_holds_tags
 from toolwire.plugins.fallback import with_json_calls
 from toolwire.plugins.mistral import control_tokens
 from toolwire.plugins.reports import Outlets, ReportedReply, shared_counters
-from toolwire.plugins.settings import Settings
+from toolwire.plugins.settings import PluginSettings
 from toolwire.plugins.tokens import Tokens
 from toolwire.syntax import Format
 from toolwire.tools import Tools, field
@@ -51,7 +51,7 @@ class Deployment:
     """An engine's scheduler builds one too, but only the API server calls `open`."""
 
     def __init__(self, engine: str, parser_name: str, tokenizer: Any) -> None:
-        self.settings = settings = Settings.read(parser_name)
+        self.settings = settings = PluginSettings.read(parser_name)
         if tokenizer is None:
             raise ValueError("toolwire needs the model's tokenizer: do not skip its initialisation")
         self.format = resolve(settings.format, engine) if settings.format else _detect(tokenizer)

@@ -31,14 +31,14 @@ def _is_ours(name: str) -> bool:
     return name.partition("-")[0] == PREFIX
 
 
-class Settings(Struct, frozen=True):
+class PluginSettings(Struct, frozen=True):
     format: str | None = None
     """A name or a file. None asks for detection."""
     constrain: bool = True
     hold: int | None = DEFAULT_HOLD
 
     @classmethod
-    def read(cls, parser_name: str) -> "Settings":
+    def read(cls, parser_name: str) -> "PluginSettings":
         named, given = parser_name.partition("-")[2], os.environ.get("TOOLWIRE_FORMAT")
         if named and given:
             raise ValueError(f"TOOLWIRE_FORMAT goes with the parser {PREFIX}, not {parser_name}")

@@ -29,7 +29,7 @@ class Case(Struct, frozen=True):
     """What the engine's own parser made of it."""
 
 
-class Outcome(Struct, frozen=True):
+class Replayed(Struct, frozen=True):
     message: Message
     finish_reason: str
     notes: list[tuple[str | None, Note]]
@@ -40,7 +40,7 @@ class Outcome(Struct, frozen=True):
     """Its kinds of note are not those that were captured."""
 
 
-def replay(case: Case) -> Outcome:
+def replay(case: Case) -> Replayed:
     """Runs the reply as a server does."""
     events: list[Event] = []
 
@@ -56,7 +56,7 @@ def replay(case: Case) -> Outcome:
     notes = [(about.get(id(note)) or _named_in(note.raw, tools), note) for note in message.notes]
     lost = [tool for tool, note in notes if note.kind in ("truncated", "malformed")]
     lost = lost if case.terms.allowed else []
-    return Outcome(message, reply.finish_reason, notes, lost, _has_changed(case, message))
+    return Replayed(message, reply.finish_reason, notes, lost, _has_changed(case, message))
 
 
 def _has_changed(case: Case, message: Message) -> bool:

@@ -11,7 +11,7 @@ from toolwire.models import Model, end_of_turn_ids
 from toolwire.parsing import boundaries, starts_in_reasoning
 from toolwire.replay.case import Case
 from toolwire.replay.detokenizer import Detokenizer
-from toolwire.replay.responses import Choice, read_choices, unwrapped
+from toolwire.replay.responses import LoggedChoice, read_choices, unwrapped
 from toolwire.wire import Terms
 
 _TAIL_TOKENS = 32
@@ -41,7 +41,7 @@ class LoggedModel:
             cases.append(Case(choice.id, self._format, start, text, finish, engines=choice.message))
         return cases
 
-    def _text(self, choice: Choice, request: dict[str, Any]) -> tuple[str, Finish]:
+    def _text(self, choice: LoggedChoice, request: dict[str, Any]) -> tuple[str, Finish]:
         ids = choice.ids
         if ids[-1] in self._ends:
             return self._tokens.decode(ids[:-1]), "stop"
@@ -54,7 +54,7 @@ class LoggedModel:
         ended = choice.finish_reason in ("stop", "tool_calls") and choice.matched is None
         return text, "stop" if ended else "length"
 
-    def _opens_in_reasoning(self, choice: Choice, request: dict[str, Any], text: str) -> bool:
+    def _opens_in_reasoning(self, choice: LoggedChoice, request: dict[str, Any], text: str) -> bool:
         if ids := choice.prompt_ids:
             tail = ids if request.get("continue_final_message") else ids[-_TAIL_TOKENS:]
             known = [id for id in tail if 0 <= id < self._tokens.size]  # Others stand for images.

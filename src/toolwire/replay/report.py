@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import Struct, field
 
-from toolwire.replay.case import Case, Outcome
+from toolwire.replay.case import Case, Replayed
 from toolwire.replay.differences import Difference
 
 EXAMPLES = 3
@@ -45,7 +45,7 @@ class Report(Struct):
     notes: dict[str, Count] = {}
     difference_kinds: dict[str, Count] = {}
 
-    def add(self, case: Case, outcome: Outcome, differences: list[Difference] | None) -> None:
+    def add(self, case: Case, outcome: Replayed, differences: list[Difference] | None) -> None:
         self.replies += 1
         self.calls += len(outcome.message.calls)
         self.noted += bool(outcome.notes)

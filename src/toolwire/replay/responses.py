@@ -45,7 +45,7 @@ class _Chunk(Struct):
     prompt_token_ids: list[int] | None = None
 
 
-class Choice(Struct):
+class LoggedChoice(Struct):
     id: str
     prompt_ids: list[int] | None
     ids: list[int]
@@ -55,7 +55,7 @@ class Choice(Struct):
     message: Message
 
 
-def read_choices(response: Any, fallback_id: str) -> list[Choice]:
+def read_choices(response: Any, fallback_id: str) -> list[LoggedChoice]:
     """With several choices, each one's id ends in `#` and its index."""
     if isinstance(response, str) and response.lstrip().startswith("data:"):
         events = (line[5:].strip() for line in response.split("\n") if line.startswith("data:"))
@@ -82,7 +82,7 @@ def unwrapped(body: Any) -> Any:
     return decode(body) if isinstance(body, str) else body
 
 
-def _joined(chunks: list[_Choice], id: str, prompt_ids: list[int] | None) -> Choice:
+def _joined(chunks: list[_Choice], id: str, prompt_ids: list[int] | None) -> LoggedChoice:
     ids = [id for chunk in chunks for id in chunk.token_ids or chunk.response_token_ids or ()]
     if not ids:
         raise ValueError('its response has no token ids: send "return_token_ids": true')
@@ -99,7 +99,7 @@ def _joined(chunks: list[_Choice], id: str, prompt_ids: list[int] | None) -> Cho
     )
     last = chunks[-1]
     prompt_ids = prompt_ids or chunks[0].prompt_token_ids
-    return Choice(
+    return LoggedChoice(
         id, prompt_ids, ids, last.finish_reason, last.stop_reason or last.matched_stop, message
     )
 

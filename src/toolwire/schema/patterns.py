@@ -24,11 +24,11 @@ class Concat(Struct, frozen=True):
     parts: tuple[Pattern, ...]
 
 
-class Choice(Struct, frozen=True):
+class Alternation(Struct, frozen=True):
     options: tuple[Pattern, ...]
 
 
-class Repeat(Struct, frozen=True):
+class Repetition(Struct, frozen=True):
     body: Pattern
     least: int
     most: int | None
@@ -43,7 +43,7 @@ class Lookahead(Struct, frozen=True):
     negated: bool
 
 
-Pattern: TypeAlias = Chars | Concat | Choice | Repeat | Anchor | Lookahead
+Pattern: TypeAlias = Chars | Concat | Alternation | Repetition | Anchor | Lookahead
 
 _CLASSES = {"d": DIGIT, "w": WORD, "s": WHITESPACE, "D": ~DIGIT, "W": ~WORD, "S": ~WHITESPACE}
 _DOT = ~Chars.of("\n\r\u2028\u2029")
@@ -117,10 +117,10 @@ class Search:
                 starts = ends
                 for part in reversed(parts):
                     starts = starts and self._starts(part, starts)
-            case Choice(options):
+            case Alternation(options):
                 for option in options:
                     starts |= self._starts(option, ends)
-            case Repeat(body, least, most):
+            case Repetition(body, least, most):
                 # More rounds than characters only repeat an empty match.
                 for _ in range(min(least, len(text) + 1)):
                     ends = ends and self._starts(body, ends)
@@ -149,7 +149,7 @@ class _Reader:
         options = [self._sequence(depth)]
         while self._take("|"):
             options.append(self._sequence(depth))
-        return Choice(tuple(options)) if len(options) > 1 else options[0]
+        return Alternation(tuple(options)) if len(options) > 1 else options[0]
 
     def _sequence(self, depth: int) -> Pattern:
         parts = []
@@ -162,10 +162,10 @@ class _Reader:
             return body
         sign, first, comma, last = match.groups()
         if sign:
-            return Repeat(body, int(sign == "+"), 1 if sign == "?" else None)
+            return Repetition(body, int(sign == "+"), 1 if sign == "?" else None)
         if last and int(last) < int(first):
             raise _Unsupported
-        return Repeat(body, int(first), int(last) if last else None if comma else int(first))
+        return Repetition(body, int(first), int(last) if last else None if comma else int(first))
 
     def _piece(self, depth: int) -> Pattern:
         if group := self._match(_GROUP):

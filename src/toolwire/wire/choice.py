@@ -14,20 +14,20 @@ _MODES: dict[str, Mode] = {
 }
 
 
-class Choice(NamedTuple):
+class ToolChoice(NamedTuple):
     mode: Mode
     names: tuple[str, ...] | None = None
     """The only tools that may be called, if the choice narrows them."""
     single: bool = False
 
 
-def read_choice(tool_choice: Any) -> Choice:
+def read_choice(tool_choice: Any) -> ToolChoice:
     """Takes a word, a dict or an SDK's object. Raises ValueError for anything else."""
     if tool_choice is None:
-        return Choice("auto")
+        return ToolChoice("auto")
     kind = tool_choice if isinstance(tool_choice, str) else field(tool_choice, "type")
     if kind in ("function", "custom", "tool"):
-        return Choice("required", (_name(tool_choice),), single=True)
+        return ToolChoice("required", (_name(tool_choice),), single=True)
 
     names = None
     if kind == "allowed_tools":
@@ -40,7 +40,7 @@ def read_choice(tool_choice: Any) -> Choice:
         raise ValueError(
             f"tool_choice {tool_choice!r} is not auto, none, required, a function or allowed_tools"
         )
-    return Choice(_MODES[kind], names, field(tool_choice, "disable_parallel_tool_use") is True)
+    return ToolChoice(_MODES[kind], names, field(tool_choice, "disable_parallel_tool_use") is True)
 
 
 def _is_built_in(tool: Any) -> bool:

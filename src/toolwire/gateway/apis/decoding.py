@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolwire.gateway.errors import invalid
-from toolwire.wire.choice import Choice, read_choice
+from toolwire.wire.choice import ToolChoice, read_choice
 
 Part = dict[str, Any]
 
@@ -43,14 +43,14 @@ def tool_call(id: str, name: str, arguments: str) -> Part:
     return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def choice_of(tool_choice: Any) -> Choice:
+def choice_of(tool_choice: Any) -> ToolChoice:
     try:
         return read_choice(tool_choice)
     except ValueError as error:
         raise invalid(str(error), "tool_choice") from None
 
 
-def tool_fields(tools: list[Part], choice: Choice, parallel: bool) -> dict[str, Any]:
+def tool_fields(tools: list[Part], choice: ToolChoice, parallel: bool) -> dict[str, Any]:
     """Only what differs from the defaults: some endpoints refuse a choice without tools."""
     fields: dict[str, Any] = {"tools": tools} if tools else {}
     named = [{"type": "function", "function": {"name": name}} for name in choice.names or ()]

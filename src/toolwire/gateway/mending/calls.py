@@ -41,7 +41,7 @@ class _Call:
         self.extra: dict[str, Any] = {}
 
 
-class Calls:
+class UpstreamCalls:
     """Endpoints may interleave their calls, so none is complete before the turn ends."""
 
     def __init__(self, tools: Tools) -> None:

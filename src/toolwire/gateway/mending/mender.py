@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolwire.events import CallStart, Content, Event, Finish, Note, Reasoning
-from toolwire.gateway.mending.calls import Calls, Fragment
+from toolwire.gateway.mending.calls import Fragment, UpstreamCalls
 from toolwire.gateway.mending.dialects import Dialects, has_channels
 from toolwire.gateway.mending.leaks import Leaks
 from toolwire.gateway.reading import load
@@ -40,7 +40,7 @@ class Mender:
         self._answer = Leaks(dialects, self._tools, Content, terms.rescues)
         self._thoughts = Leaks(dialects, self._tools, Reasoning, terms.rescues)
         self._rescues = terms.rescues
-        self._calls = Calls(terms.tools)
+        self._calls = UpstreamCalls(terms.tools)
         self._start: list[str] | None = []
         """The content, until it shows whether it starts with a frame."""
         self._frame: Parser | None = None

@@ -24,15 +24,15 @@ Label = TypeVar("Label", bound=Hashable)
 Symbol = TypeVar("Symbol")
 
 
-class State(NamedTuple, Generic[Label, Symbol]):
+class Vertex(NamedTuple, Generic[Label, Symbol]):
     label: Label
     accepts: bool
     edges: tuple[tuple[Symbol, int], ...]
 
 
-Automaton = tuple[State[Any, Chars], ...]
+Automaton = tuple[Vertex[Any, Chars], ...]
 """The first state is the start, and every state can reach an end. An empty language has none."""
-_Table = tuple[State[Any, int], ...]
+_Table = tuple[Vertex[Any, int], ...]
 """The same, with sets of classes on its edges."""
 
 
@@ -137,7 +137,7 @@ class _Construction:
     def table_of(self, states: Automaton) -> _Table:
         self._spend(2 * len(states))
         return tuple(
-            State(label, accepts, tuple((self._classes[chars], to) for chars, to in edges))
+            Vertex(label, accepts, tuple((self._classes[chars], to) for chars, to in edges))
             for label, accepts, edges in states
         )
 
@@ -148,7 +148,7 @@ class _Construction:
             self._spend(3 + len(spans) // 2)
             sets[classes] = Chars.spanning(spans)
         return tuple(
-            State(label, accepts, tuple((sets[classes], to) for classes, to in edges))
+            Vertex(label, accepts, tuple((sets[classes], to) for classes, to in edges))
             for label, accepts, edges in table
         )
 
@@ -273,7 +273,7 @@ class _Construction:
             refined = [numbers.setdefault(key, len(numbers)) for key in keys]
             if refined == groups and rounds > 1:
                 kept = zip(groups, table, rows, strict=True)
-                states = {group: State(group, s.accepts, tuple(row)) for group, s, row in kept}
+                states = {group: Vertex(group, s.accepts, tuple(row)) for group, s, row in kept}
                 return tuple(states.values())
             groups = refined
         return table
@@ -291,7 +291,7 @@ def explore(
     start: Label,
     accepts: Callable[[Label], bool],
     moves: Callable[[Label], Iterable[tuple[Symbol, Label]]],
-) -> tuple[State[Label, Symbol], ...]:
+) -> tuple[Vertex[Label, Symbol], ...]:
     """The states that lie on some way from `start` to an end."""
     labels, numbers = [start], {start: 0}
     rows: list[list[tuple[Symbol, int]]] = []
@@ -308,7 +308,7 @@ def explore(
     ends = {number for number, label in enumerate(labels) if accepts(label)}
     live = {old: new for new, old in enumerate(sorted(closure(ends, sources.__getitem__)))}
     return tuple(
-        State(labels[old], old in ends, tuple((s, live[to]) for s, to in rows[old] if to in live))
+        Vertex(labels[old], old in ends, tuple((s, live[to]) for s, to in rows[old] if to in live))
         for old in live
     )
 

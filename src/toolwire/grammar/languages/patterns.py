@@ -90,11 +90,11 @@ class _Translation:
         match pattern:
             case patterns.Concat(parts):
                 return self._sequence(list(map(self.piece, parts)))
-            case patterns.Choice(options) if all(isinstance(each, Chars) for each in options):
+            case patterns.Alternation(options) if all(isinstance(each, Chars) for each in options):
                 return self.piece(reduce(or_, options))
-            case patterns.Choice(options):
+            case patterns.Alternation(options):
                 return self._either(list(map(self.piece, options)))
-            case patterns.Repeat(body, least, most):
+            case patterns.Repetition(body, least, most):
                 if not callable(piece := self.piece(body)):
                     return rep(piece, least, most)
                 if (least, most) == (0, 1):

@@ -20,7 +20,7 @@ from toolwire.grammar.languages.automata import (
     MAX_WORK,
     Automaton,
     Built,
-    State,
+    Vertex,
     after,
     automaton,
     build,
@@ -126,7 +126,7 @@ def _product(language: Node, watch: Node, cap: float) -> Built:
         free = own[number].accepts and own[number].edges == ((ANY, number),)
         return Residue(*((ANYTHING, 0) if free else (language, number)), watch, progress)
 
-    labelled = (State(residue(*s.label), s.accepts, s.edges) for s in states)
+    labelled = (Vertex(residue(*s.label), s.accepts, s.edges) for s in states)
     return Built(tuple(labelled), work + more)
 
 

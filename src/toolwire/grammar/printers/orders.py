@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from toolwire.grammar.languages.automata import State, explore
+from toolwire.grammar.languages.automata import Vertex, explore
 from toolwire.grammar.tree import (
     NOTHING,
     Members,
@@ -102,7 +102,7 @@ Progress = tuple[int, int, int, bool]
 over; the members so far, up to the last number that matters; and whether one was just passed."""
 
 
-class Plan(NamedTuple):
+class OrderPlan(NamedTuple):
     """All that the rules for some `Members` depend on."""
 
     floating: tuple[int, ...]
@@ -113,23 +113,23 @@ class Plan(NamedTuple):
     most: int | None
 
 
-def plans(members: Members, share: int) -> list[Plan]:
+def plans(members: Members, share: int) -> list[OrderPlan]:
     """One plan, or two where the declared and the sorted order are both kept."""
     count, required = len(members.declared), members.required
     rest = (required, members.extra is not NOTHING, members.least, members.most)
     bound = members.most or members.least or 1
     share = 0 if members.crowded else share // bound
     if 1 << count <= share or (bound > 1 and count <= ALWAYS_FLOATING) or count < 2:
-        return [Plan(tuple(range(count)), (), *rest)]
+        return [OrderPlan(tuple(range(count)), (), *rest)]
     sizes = range(min(count, share.bit_length()))
     size = max((size for size in sizes if count - size + 1 << size <= share), default=0)
     floating = tuple(sorted(range(count), key=lambda at: not required >> at & 1)[:size])
     orders = [range(count), *([members.sorted] if members.sorted else [])]
     others = dict.fromkeys(tuple(at for at in order if at not in floating) for order in orders)
-    return [Plan(floating, order, *rest) for order in others]
+    return [OrderPlan(floating, order, *rest) for order in others]
 
 
-def _states(plan: Plan) -> tuple[State[Progress, int], ...]:
+def _states(plan: OrderPlan) -> tuple[Vertex[Progress, int], ...]:
     floating, others, required, extra, least, most = plan
     needed = sum(1 << at for at in floating) & required
     enough = max((place for place, at in enumerate(others, 1) if required >> at & 1), default=0)
@@ -158,7 +158,7 @@ def _states(plan: Plan) -> tuple[State[Progress, int], ...]:
     return explore((0, 0, 0, False), accepts, moves)
 
 
-def rules(plans: list[Plan], name: str, sign: str, between: str, *members: str) -> list[str]:
+def rules(plans: list[OrderPlan], name: str, sign: str, between: str, *members: str) -> list[str]:
     """The rules that define `name`. `members` are the undeclared and each declared one."""
     prefixes = [name] if len(plans) == 1 else [f"{name}-p{at}" for at in range(len(plans))]
     lines = [name + sign + " | ".join(prefixes)] if len(plans) > 1 else []
@@ -169,12 +169,12 @@ def rules(plans: list[Plan], name: str, sign: str, between: str, *members: str) 
 
 
 @lru_cache(256)
-def _template(plan: Plan, separated: bool, sign: str) -> tuple[str, Callable[..., Any]]:
+def _template(plan: OrderPlan, separated: bool, sign: str) -> tuple[str, Callable[..., Any]]:
     """A format string, and what picks its fields from the rules' prefix, the separator, the
     undeclared member and each declared one. Most of a grammar's text is made of these."""
     table = _states(plan)
 
-    def is_short(state: State[Progress, int]) -> bool:
+    def is_short(state: Vertex[Progress, int]) -> bool:
         """No rule is spent on a state with at most two members left."""
         later = [to for _, near in state.edges for _, to in table[near].edges]
         return len(later) <= 2 and not any(table[n].edges for n in later)

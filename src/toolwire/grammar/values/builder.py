@@ -54,7 +54,7 @@ class Codec(Protocol):
         """What `spell` gives for a schema that allows just these."""
 
 
-class Shared:
+class SharedRules:
     """What the schemas of one request have in common."""
 
     def __init__(self, schemas: int, any_strict: bool) -> None:
@@ -72,7 +72,7 @@ class _Task(NamedTuple):
 
 
 class Builder:
-    def __init__(self, name: str, schema: object, strict: bool, shared: Shared) -> None:
+    def __init__(self, name: str, schema: object, strict: bool, shared: SharedRules) -> None:
         self.name = name
         self.strict = strict
         self.beside_strict = shared.any_strict

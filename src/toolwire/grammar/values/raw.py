@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolwire.codecs import literal
-from toolwire.codecs.typed import Reading
+from toolwire.codecs.typed import RawReading
 from toolwire.grammar.languages.automata import matches
 from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.languages.texts import afford_building
@@ -120,7 +120,9 @@ class RawText:
         spelled = self._spellable(builder, [value for value in listed if isinstance(value, str)])
         spelled += [word for value in listed for word in self._words(value)]
         if mixed:
-            spelled = [s for s in spelled if valid(shapes, Reading.of(s, self.raw).to_json(view))]
+            spelled = [
+                s for s in spelled if valid(shapes, RawReading.of(s, self.raw).to_json(view))
+            ]
         options.append(atom(words(spelled), self.tail))
 
         # Where the schema allows strings too, a number that is spelled otherwise is one.

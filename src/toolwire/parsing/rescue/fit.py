@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from toolwire.codecs import elements
 from toolwire.codecs.jsontext import encodable, load, quote
-from toolwire.codecs.typed import Reading, TooDeep, object_branches, type_of
+from toolwire.codecs.typed import RawReading, TooDeep, object_branches, type_of
 from toolwire.parsing.offer import Signature
 from toolwire.parsing.rescue.body import Body
 from toolwire.parsing.rescue.lexer import NoReading
@@ -38,12 +38,12 @@ def _member(branch: Branch, key: str, value: Value, vocabulary: TagVocabulary) -
     schema, json = branch.member(key), value.text
     was_unclosed = value.was_unclosed and value.raw is None
     if value.prefix:
-        reading: Reading = elements.read(json, value.prefix)
+        reading: RawReading = elements.read(json, value.prefix)
         if reading.type != "container" and value.prefix in json:
             raise NoReading
         json = reading.to_json(schema)
     elif value.raw is not None:
-        json = Reading.of(json, value.raw).to_json(schema)
+        json = RawReading.of(json, value.raw).to_json(schema)
         if not _admits(schema, json) and value.text.lstrip().startswith(("[", "{")):
             mended = mended_json(value.text, vocabulary)
             json, was_unclosed = mended.text, mended.was_unclosed

@@ -19,7 +19,7 @@ from toolwire.wire import CallDelta, Piece, Pulse, Reply, Terms
 _SENT = (Content, CallDelta)
 
 
-class Turn(Struct):
+class RequestFacts(Struct):
     """What the hooks know of a request and SGLang does not tell a detector."""
 
     terms: Terms
@@ -37,7 +37,7 @@ class Turn(Struct):
     """SGLang's own record of that, which it reads again for the client."""
 
 
-class Call(ToolCallItem):  # type: ignore[misc]
+class CallItem(ToolCallItem):  # type: ignore[misc]
     id: str | None = None
 
 
@@ -104,7 +104,7 @@ class ReplyDetector(BaseReasoningFormatDetector):  # type: ignore[misc]
             stream_reasoning=stream_reasoning,
             reasoning_default="explicit_thinking",
         )
-        self.turn = Turn(Terms.of(reasoning_open=force_reasoning))
+        self.turn = RequestFacts(Terms.of(reasoning_open=force_reasoning))
         self._reply: Reply | None = None
         self._withheld: list[str] = []
 
@@ -246,7 +246,7 @@ def _results(pieces: Sequence[Piece]) -> list[_Result]:
         elif call is not None and piece.id is None:
             call.parameters += piece.arguments
         else:
-            call = Call(
+            call = CallItem(
                 tool_index=piece.index, id=piece.id, name=piece.name, parameters=piece.arguments
             )
             results.append(_Result(calls=[call]))

@@ -15,7 +15,7 @@ from toolwire.plugins.compatibility import require_hooks
 from toolwire.plugins.deployment import has_custom_tool
 from toolwire.plugins.pings import with_pings
 from toolwire.plugins.settings import is_chosen
-from toolwire.plugins.sglang.detectors import Call, ReplyDetector, Turn
+from toolwire.plugins.sglang.detectors import CallItem, ReplyDetector, RequestFacts
 from toolwire.plugins.sglang.server import Server
 from toolwire.wire import Terms
 
@@ -56,7 +56,7 @@ def _process_messages(
         prompt = tokens.prompt_tail(result.prompt_ids, request.continue_final_message)
     terms = Terms.of_request(request, serving._effective_tools(request)).starting(prompt=prompt)
     # Anthropic's clients complete partial JSON by themselves.
-    turn = Turn(
+    turn = RequestFacts(
         terms, inline=not request.separate_reasoning, whole_calls=request._is_anthropic_messages
     )
     setattr(request, _TURN, turn)
@@ -117,7 +117,7 @@ def _response_events(
     return convert(serving, request, sampling_params, outputs, *args, **options)
 
 
-async def _with_backlog(outputs: AsyncIterator[Any], turn: Turn) -> AsyncIterator[Any]:
+async def _with_backlog(outputs: AsyncIterator[Any], turn: RequestFacts) -> AsyncIterator[Any]:
     """Empty outputs follow the last, so that the detector is asked for the pieces that wait."""
     async for output in outputs:
         yield output
@@ -168,7 +168,7 @@ def _note_chunk(
 
 
 def _call_id(made_up: str, serving: Any, call_item: Any, *args: Any) -> str | None:
-    return call_item.id if isinstance(call_item, Call) else None
+    return call_item.id if isinstance(call_item, CallItem) else None
 
 
 def _message_events(events: Any, *args: Any, **options: Any) -> Any:

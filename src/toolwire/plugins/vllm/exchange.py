@@ -7,7 +7,7 @@ from msgspec import Struct
 _ATTRIBUTE = "_toolwire_exchange"
 
 
-class Exchange(Struct):
+class RequestState(Struct):
     id: str
     """As the client sees it in the response."""
     whole_calls: bool = False
@@ -16,9 +16,9 @@ class Exchange(Struct):
     """Of the choice that was finished last. vLLM asks for its finish reason straight after."""
 
 
-def exchange_of(request: Any) -> Exchange:
+def exchange_of(request: Any) -> RequestState:
     """It travels with the request, the one object that all of them are given."""
     if _ATTRIBUTE not in vars(request):
-        setattr(request, _ATTRIBUTE, Exchange(request.request_id or ""))
-    exchange: Exchange = vars(request)[_ATTRIBUTE]
+        setattr(request, _ATTRIBUTE, RequestState(request.request_id or ""))
+    exchange: RequestState = vars(request)[_ATTRIBUTE]
     return exchange

@@ -12,7 +12,7 @@ from toolwire.gateway.apis.decoding import (
     function_tool,
     tool_fields,
 )
-from toolwire.gateway.apis.messages.turns import Turn, Turns
+from toolwire.gateway.apis.messages.turns import MessageParam, Turns
 from toolwire.gateway.conversation import Stops
 from toolwire.gateway.errors import ApiError, unsupported
 from toolwire.gateway.reading import convert, given
@@ -48,7 +48,7 @@ class _OutputConfig(Struct):
 
 
 class _Request(Struct):
-    messages: Annotated[list[Turn], Meta(min_length=1)]
+    messages: Annotated[list[MessageParam], Meta(min_length=1)]
     max_tokens: Annotated[int, Meta(ge=1)]
     system: str | list[Part] = ""
     tools: list[Part] = []

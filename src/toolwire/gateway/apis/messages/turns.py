@@ -14,7 +14,7 @@ from toolwire.gateway.reading import convert, given
 _BILLING = "x-anthropic-billing-header:"
 
 
-class Turn(Struct):
+class MessageParam(Struct):
     role: Literal["user", "assistant", "system"]
     content: str | list[Part] | None = None
 
@@ -74,7 +74,7 @@ class _SearchResult(Struct):
 
 
 class Turns:
-    def __init__(self, system: str | list[Part], turns: list[Turn]) -> None:
+    def __init__(self, system: str | list[Part], turns: list[MessageParam]) -> None:
         self.messages: list[Part] = []
         self.tools_defined: list[Part] = []
         self.tools_offered: dict[str, bool] = {}
