@@ -7,7 +7,7 @@ import http.client
 import re
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -100,13 +100,14 @@ class ServedVocabulary:
     size = 2**31  # The server passes over a bias for a token that it lacks.
 
     def __init__(self, server: LlamaServer, name: str, model: Model, control: set[str]) -> None:
-        self._server, self._name, self._added = server, name, model.added_tokens
+        self._server, self._name, added = server, name, model.added_tokens
         self.control_tokens = control
-        sample = sorted(control)[:64]
-        if server.tokenize(name, "".join(sample), parse_special=True) != self._ids(sample):
+        self.separators = {token: added[token].id for token in sorted(control)}
+        sample = dict(islice(self.separators.items(), 64))
+        if server.tokenize(name, "".join(sample), parse_special=True) != [*sample.values()]:
             raise ValueError("the engine's tokenizer is not that of --model: is it the same model?")
         # The server matches these even so. Cut after their first character, they stay text.
-        matched = [re.escape(token) for token in control if not self._added[token].special]
+        matched = [re.escape(token) for token in control if not added[token].special]
         self._unwanted = re.compile(f"(?={'|'.join(matched) or '(?!)'})")
         # Publishers of GGUF files take it out of their templates, since llama-server adds it.
         self._start = server.tokenize(name, "", add_special=True)[:1]
@@ -115,7 +116,7 @@ class ServedVocabulary:
         content: list[str | int] = []
         for position, part in enumerate(parts):
             if position % 2:
-                content += self._ids([part])
+                content.append(self.separators[part])
                 continue
             cuts = [0, *(match.start() + 1 for match in self._unwanted.finditer(part)), len(part)]
             content += filter(None, (part[start:end] for start, end in pairwise(cuts)))
@@ -124,6 +125,3 @@ class ServedVocabulary:
 
     def decode(self, ids: list[int]) -> str:
         return str(self._server.ask("/detokenize", "content", {"model": self._name, "tokens": ids}))
-
-    def _ids(self, tokens: list[str]) -> list[int]:
-        return [self._added[token].id for token in tokens]

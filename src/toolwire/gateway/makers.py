@@ -76,15 +76,17 @@ class MistralVocabulary:
         source = _library(templates, "mistral", model).convert_tokenizer_to_chat_template(path)
         self._tokenizer = tokenizers.MistralTokenizer.from_file(path).instruct_tokenizer.tokenizer
         self._adds_space = path.suffix != ".json"  # SentencePiece does, and the template has it.
-        self._ids = {self._tokenizer.id_to_piece(id): id for id in self._tokenizer.special_ids}
-        self.control_tokens = set(self._ids)
+        self.separators = {
+            self._tokenizer.id_to_piece(id): id for id in self._tokenizer.special_ids
+        }
+        self.control_tokens = set(self.separators)
         self.size: int = self._tokenizer.n_words
         config = {
             "chat_template": source,
             "bos_token": "<s>",
             "eos_token": "</s>",
             "added_tokens_decoder": {
-                id: {"content": token, "special": True} for token, id in self._ids.items()
+                id: {"content": token, "special": True} for token, id in self.separators.items()
             },
         }
         files = {"tokenizer_config.json": config, "generation_config.json": model.generation_config}
@@ -95,7 +97,7 @@ class MistralVocabulary:
         ids = []
         for position, part in enumerate(parts):
             if position % 2:
-                ids.append(self._ids[part])
+                ids.append(self.separators[part])
             else:
                 text = part.removeprefix(" ") if self._adds_space else part
                 ids += self._tokenizer.encode(text, bos=False, eos=False)

@@ -36,7 +36,8 @@ class PlannerPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._large = asyncio.Semaphore(_PROCESSES - 1)
-        self._idle: asyncio.Queue[ProcessPoolExecutor] = asyncio.Queue()
+        # The process that was used last is the likeliest to remember a conversation's last turn.
+        self._idle: asyncio.Queue[ProcessPoolExecutor] = asyncio.LifoQueue()
         for _ in range(_PROCESSES):
             self._idle.put_nowait(self._new_process())
 

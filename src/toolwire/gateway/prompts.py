@@ -1,11 +1,15 @@
 """From a request's messages and tools to the token ids of its prompt."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+import msgspec
 
 from toolwire.gateway.conversation import Conversation
 from toolwire.gateway.errors import ApiError, invalid, unsupported
 from toolwire.gateway.history import History, Turn
+from toolwire.gateway.passages import PassageCache
 from toolwire.gateway.quoting import Quoter, unquote
 from toolwire.gateway.vocabulary import Vocabulary, load_vocabulary
 from toolwire.message import Message
@@ -15,6 +19,7 @@ from toolwire.rendering import render
 from toolwire.syntax import Format
 
 _TAIL = 1024  # Longer than any template's opening of a turn.
+_TOOL_LISTS = 16  # Those that are kept, since an agent sends the same with every turn.
 _SET_BY_THE_GATEWAY = {"messages", "tools", "add_generation_prompt"}
 _THINKING_SWITCHES = {"enable_thinking", "thinking"}
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
@@ -53,10 +58,12 @@ class Prompter:
         sample = self._history.sample(self._template)
         markup = "\n".join([*self._template.sources, sample, *format.markers, *format.end_of_turn])
         self.vocabulary = vocabulary(markup) if vocabulary else load_vocabulary(model, markup)
+        self._passages = PassageCache(self.vocabulary)
         edges = boundaries(format)
         self._quoter = Quoter(
             self.vocabulary.control_tokens, [*edges.reasoning_openers, *edges.reasoning_closers]
         )
+        self._shown_tools = lru_cache(_TOOL_LISTS)(self._quote_tools)
 
     def prompt(self, conversation: Conversation, context_length: int | None = None) -> Prompt:
         if conversation.tools and "tools" not in self._template.variables:
@@ -68,21 +75,24 @@ class Prompter:
         try:
             text = self._template.render(
                 self._history.fitted(quote(turns)),
-                quote(self._history.tools(conversation.tools)),
+                self._shown_tools(msgspec.json.encode(conversation.tools)),
                 **quote(self._variables(conversation)),
             )
         except TemplateError as error:
             raise invalid(unquote(str(error)), "messages") from None
         tail = text[-_TAIL:]
         prefill = self._prefill(begun, tail) if begun else ""
-        return Prompt(
-            self._encode(text + prefill, context_length), tail, call_ids, unquote(prefill)
-        )
+        salt = str(conversation.engine_fields.get("cache_salt", ""))
+        ids = self._encode(text + prefill, salt, context_length)
+        return Prompt(ids, tail, call_ids, unquote(prefill))
 
     def each_start(self, text: str) -> list[list[int]]:
         """The ids of a text, and of the same with each opener of reasoning after it."""
         openers = boundaries(self._format).reasoning_openers
-        return [self._encode(text + opener, None) for opener in ("", *openers)]
+        return [self._encode(text + opener, "", None) for opener in ("", *openers)]
+
+    def _quote_tools(self, tools: bytes) -> Any:
+        return self._quoter.quote(self._history.tools(msgspec.json.decode(tools)))
 
     def _prefill(self, turn: Turn, tail: str) -> str:
         """The raw text of a turn, up to the point from which the model is to go on."""
@@ -95,15 +105,15 @@ class Prompter:
         *before, _ = render(frame, self._format, reasoning_open=opened).split(end)
         return str(reasoning.join(before) + written)
 
-    def _encode(self, text: str, context_length: int | None) -> list[int]:
+    def _encode(self, text: str, salt: str, context_length: int | None) -> list[int]:
         parts = self._quoter.split(text)
         if context_length is None:
-            return self.vocabulary.encode(parts)
+            return self._passages.encode(parts, salt)
         # Encoding is the slow step, so a text that cannot possibly fit is refused without it.
         fewest = sum(map(len, parts)) // self.vocabulary.longest_token
         if fewest >= context_length:
             raise _too_long(f"more than {fewest}", context_length)
-        ids = self.vocabulary.encode(parts)
+        ids = self._passages.encode(parts, salt)
         if len(ids) >= context_length:
             raise _too_long(str(len(ids)), context_length)
         return ids

@@ -19,11 +19,14 @@ class Quoter:
 
     def __init__(self, control_tokens: Collection[str], markers: Collection[str] = ()) -> None:
         words = [word for word in {*control_tokens, *markers} if len(word) > 1]
+        heads = {word[:end] for word in words for end in range(1, len(word))}
+        tails = {word[start:] for word in words for start in range(1, len(word))}
         self._longest = max(map(len, words), default=0)
-        self._heads = {word[:end] for word in words for end in range(1, len(word))}
-        self._tails = {word[start:] for word in words for start in range(1, len(word))}
+        self._starts_with_tail = re.compile(_any_of(tails)).match
+        self._ends_with_head = re.compile(_any_of({head[::-1] for head in heads})).match
+        """For a text in reverse."""
         self._middles = {word[1:-1] for word in words}
-        self._word_start = re.compile(f"(?={_any_of(words)}).", re.DOTALL)
+        self._word_start = re.compile(_any_of(words, "(?={})"))
         self._control_token = re.compile(f"({_any_of(control_tokens)})")
 
     def quote(self, value: Any) -> Any:
@@ -45,12 +48,10 @@ class Quoter:
         core = text.strip()
         if not core or core.isidentifier():  # Templates compare roles and types with these.
             return text
-        sizes = range(1, min(len(core), self._longest) + 1)
-        before = _BREAK if any(core[:size] in self._tails for size in sizes) else ""
-        after = _BREAK if any(core[-size:] in self._heads for size in sizes) else ""
-        if core in self._middles:
-            after = _BREAK
-        return text.replace(core, before + core + after, 1)
+        before = _BREAK if self._starts_with_tail(core) else ""
+        unfinished = core in self._middles or self._ends_with_head(core[: -self._longest : -1])
+        after = _BREAK if unfinished else ""
+        return text.replace(core, before + core + after, 1) if before or after else text
 
 
 def _with_break(letter: re.Match[str]) -> str:
@@ -61,12 +62,15 @@ def unquote(text: str) -> str:
     return text.replace(_BREAK, "")
 
 
-def _any_of(words: Collection[str]) -> str:
-    """A pattern for the longest of `words`. As a trie, it is as quick for thousands."""
+def _any_of(words: Collection[str], frame: str = "{}") -> str:
+    """A pattern for the longest of `words`. As a trie, it is as quick for thousands.
+
+    What follows a word's first letter is put into `frame`.
+    """
     rests: dict[str, list[str]] = {}
     for word in filter(None, words):
         rests.setdefault(word[0], []).append(word[1:])
-    branches = [re.escape(first) + _any_of(rest) for first, rest in rests.items()]
+    branches = [re.escape(first) + frame.format(_any_of(rest)) for first, rest in rests.items()]
     if "" in words:
         branches.append("")
     return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches) or '(?!)'})"

@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,8 @@ from toolwire.models import Model
 
 class Vocabulary(Protocol):
     control_tokens: set[str]
+    separators: dict[str, int]
+    """With their ids, the control tokens across which no text has a bearing on other text."""
     longest_token: int
     size: int
 
@@ -89,14 +92,33 @@ class _Tokenizers:
         )
         own_ids = tokenizer.get_vocab()
         self._real_ids |= {own_ids[names[text]]: [added[text].id] for text in added}
+        self._alias_ids = {own_ids[alias] for alias in self._aliases.values()}
+
+        normalises = spec["normalizer"] not in (None, {"type": "Sequence", "normalizers": []})
+        loose = {
+            t for t, f in flags.items() if f["single_word"] or (f["normalized"] and normalises)
+        }
+        self.separators = {text: added[text].id for text in self.control_tokens - loose}
 
     def encode(self, parts: Sequence[str]) -> list[int]:
-        text = "".join(self._aliases[part] if i % 2 else part for i, part in enumerate(parts))
+        names = [self._aliases[part] if i % 2 else part for i, part in enumerate(parts)]
+        text = "".join(names)
+        if not self.separators.keys() >= set(parts[1::2]):
+            text = self._with_unmatched_spelled(text, names, parts)
         [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
         return [real for id in encoding.ids for real in self._real_ids.get(id, (id,))]
 
     def decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids))
+
+    def _with_unmatched_spelled(self, text: str, names: list[str], parts: Sequence[str]) -> str:
+        """Beside some text the tokenizer takes a token for letters, which must be its own."""
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        spans = zip(encoding.ids, encoding.offsets, strict=True)
+        matched = {text.index("<", start) for id, (start, _) in spans if id in self._alias_ids}
+        starts = accumulate(map(len, names[:-1]), initial=0)
+        rows = zip(starts, names, parts, strict=True)
+        return "".join(name if start in matched else part for start, name, part in rows)
 
 
 class _Tiktoken:
@@ -111,15 +133,15 @@ class _Tiktoken:
             model.name, pat_str=_read_pattern(code_path), mergeable_ranks=ranks, special_tokens={}
         )
         self.control_tokens = set(model.added_tokens)
-        self._added = model.added_tokens
-        self.longest_token = max(*map(len, ranks), *map(len, self._added))
-        self.size = max([len(ranks), *(token.id + 1 for token in self._added.values())])
+        self.separators = {text: token.id for text, token in model.added_tokens.items()}
+        self.longest_token = max(*map(len, ranks), *map(len, self.separators))
+        self.size = max([len(ranks), *(id + 1 for id in self.separators.values())])
 
     def encode(self, parts: Sequence[str]) -> list[int]:
         ids = []
         for i, part in enumerate(parts):
             if i % 2:
-                ids.append(self._added[part].id)
+                ids.append(self.separators[part])
                 continue
             for start in range(0, len(part), self._SLICE):
                 ids += self._encoding.encode_ordinary(part[start : start + self._SLICE])

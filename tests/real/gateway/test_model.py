@@ -13,10 +13,12 @@ import pytest
 import transformers
 
 from tests.gateway.running import StartupError, calls_of, serve
+from tests.gateway.test_passages import prompts
 from tests.real.gateway.llama import llama_server
 from toolwire.cli import main
 from toolwire.cli.serve import DEFAULT_MODEL
 from toolwire.gateway.conversation import read_conversation
+from toolwire.gateway.passages import PassageCache
 from toolwire.gateway.settings import Settings
 from toolwire.gateway.sources import open_prompter, settled
 
@@ -215,3 +217,9 @@ def test_the_prompt_has_the_ids_that_transformers_gives(prompter):
     assert tokenizer.decode(ours) == tokenizer.decode(theirs)
     opener = tokenizer.convert_tokens_to_ids("<tool_call>")
     assert theirs.count(opener) - ours.count(opener) == 6
+
+
+def test_remembered_ids_are_those_of_a_fresh_encoding(prompter):
+    cache = PassageCache(prompter.vocabulary)
+    for parts in prompts(["<|start_of_role|>", "<tool_call>"], 50):
+        assert cache.encode(parts) == prompter.vocabulary.encode(parts)
