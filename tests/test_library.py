@@ -39,7 +39,7 @@ def test_tools_come_in_any_shape(tool):
     ("mistake", "error", "cause"),
     [
         (lambda: toolwire.Parser("glm-4.7"), ValueError, "did you mean 'glm47'"),
-        (lambda: toolwire.Parser(None), TypeError, "a format is a name"),
+        (lambda: toolwire.Parser(None), TypeError, "format must be a name"),
         (lambda: toolwire.Parser("glm47", FUNCTION), TypeError, "tools must be a list"),
         (lambda: toolwire.Parser("glm47", [{"parameters": {}}]), ValueError, "tool 0 has no name"),
         (lambda: toolwire.parse(b"", "glm47"), TypeError, "must be a str"),

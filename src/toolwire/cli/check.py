@@ -3,9 +3,10 @@
 import argparse
 
 from toolwire.cli.terminal import inert, painted
-from toolwire.detection import detect
+from toolwire.detection import format_for
 from toolwire.detection.check import check
-from toolwire.formats import resolve
+from toolwire.detection.response_template import translated
+from toolwire.formats import RESPONSE_TEMPLATE_NAMES
 from toolwire.models import Model
 
 
@@ -18,7 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any call comes back different."""
     model = Model(args.model, chat_template=args.chat_template)
-    format = resolve(args.format) if args.format else detect(model)
+    # `format_for` would refuse a translation with the first difference, and here all are wanted.
+    translates = args.format in RESPONSE_TEMPLATE_NAMES
+    format = translated(model) if translates else format_for(model, args.format)
     results = check(model, format)
     for result in results:
         if result.refusal:

@@ -1,19 +1,21 @@
-"""Print the decoding grammar for a format and some tools."""
+"""`toolwire grammar`."""
 
 import argparse
 import json
 import sys
 from typing import Any
 
+from toolwire.cli.choice import add_format_flags, chosen_format
 from toolwire.cli.inputs import read_json, read_tools
 from toolwire.cli.terminal import inert, inert_json
+from toolwire.grammar import constrain
 
 _MODES = ("auto", "none", "required")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add_format_flags(parser)
     add = parser.add_argument
-    add("--format", required=True, metavar="NAME", help="a format's name, or FILE.py")
     add(
         "--tools",
         required=True,
@@ -43,10 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from toolwire.grammar import constrain
-
     constraint = constrain(
-        args.format,
+        chosen_format(args),
         _tools(args.tools, args.strict),
         tool_choice=_choice(args.tool_choice),
         parallel=args.parallel,

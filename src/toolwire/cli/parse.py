@@ -7,10 +7,10 @@ from itertools import groupby
 
 from msgspec import to_builtins
 
+from toolwire.cli.choice import add_format_flags, chosen_format
 from toolwire.cli.inputs import read_chunks, read_tools
 from toolwire.cli.terminal import inert, inert_json, painted
 from toolwire.events import Event, Note
-from toolwire.formats import resolve
 from toolwire.message import Message
 from toolwire.parsing import Parser, parse
 
@@ -19,9 +19,7 @@ _STYLES = {"reasoning": "36", "content": "1", "call": "32", "marker": "2", "drop
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", help="the reply (default: standard input)")
-    parser.add_argument(
-        "--format", required=True, metavar="NAME", help="see `toolwire formats`; or FILE.py"
-    )
+    add_format_flags(parser)
     parser.add_argument(
         "--tools", metavar="FILE", help="a JSON list, a saved request or an MCP tools/list result"
     )
@@ -43,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    format = resolve(args.format)
+    format = chosen_format(args)
     tools = None if args.tools is None else read_tools(args.tools)
     chunks = read_chunks(args.file)
     if args.stream:

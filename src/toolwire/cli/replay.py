@@ -10,9 +10,9 @@ from itertools import takewhile
 from msgspec import MsgspecError, structs, to_builtins
 from tqdm import tqdm
 
+from toolwire.cli.choice import chosen_format
 from toolwire.cli.parse import print_explanation
 from toolwire.cli.terminal import inert, inert_json
-from toolwire.formats import resolve
 from toolwire.parsing import parse
 from toolwire.replay.captured import captured_case
 from toolwire.replay.case import Case, replay
@@ -26,18 +26,21 @@ _SHOWN = 72
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="a capture, or logged requests and responses; - for stdin")
-    parser.add_argument("--model", help="for logged token ids: the model's Hub id or folder")
+    parser.add_argument(
+        "--model", help="a Hub id or folder: for logged token ids, or for a response template"
+    )
     parser.add_argument(
         "--format", metavar="NAME", help="in place of the captured or detected one; or FILE.py"
     )
+    parser.set_defaults(chat_template=None)
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--json", action="store_true", help="print the report as JSON")
     view.add_argument("--explain", metavar="ID", help="show the reply to this request")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.format:
-        resolve(args.format)  # A wrong name is the command's fault, and not each line's.
+    if args.format:  # A wrong name is the command's fault, and not each line's.
+        args.format = chosen_format(args)
     report = Report()
     if args.explain is not None:
         return _explain_all(args, report)

@@ -1,5 +1,5 @@
 """Which format a model writes, and whether its template and our parser agree."""
 
-from toolwire.detection.detect import detect
+from toolwire.detection.choice import detect, format_for
 
-__all__ = ["detect"]
+__all__ = ["detect", "format_for"]

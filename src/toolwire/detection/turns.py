@@ -15,6 +15,8 @@ Tools = list[dict[str, Any]]
 
 _QUESTION = {"role": "user", "content": "Please go on."}
 REASONING, ANSWER = "Let me see.", "Here it is."
+REASONED = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), REASONING)
+"""Reasoning, under each name that templates read."""
 
 # Some templates write calls only beside a null content, and some insist on a reasoning member.
 _BESIDE_CALLS: list[dict[str, Any]] = [
@@ -94,16 +96,14 @@ def turn_for(
     """Raises TemplateError if the template refuses the calls, or omits a name or a value."""
     prompt, refusals = prompt_for(template, tools), []
     for members, as_text in product(_BESIDE_CALLS, (False, True)):
-        tool_calls = _spelt(calls, ids, as_text)
+        tool_calls = spelt(calls, ids, as_text)
         try:
-            whole = _conversation(template, tools, **members, tool_calls=tool_calls)
-            answered = _conversation(template, tools, **members | {"content": ANSWER})
+            whole = conversation(template, tools, **members, tool_calls=tool_calls)
+            answered = conversation(template, tools, **members | {"content": ANSWER})
         except TemplateError as error:
             refusals.append(error)
             continue
-        # What precedes the question may hold the time of day.
-        tails = [text.rpartition(_QUESTION["content"])[2] for text in (whole, prompt, answered)]
-        start = len(whole) - len(tails[0]) + len(commonprefix(tails))  # noqa: RUF071
+        start = turn_start(whole, prompt, answered)
         written = [word in whole[start:] for word in (*(name for name, _ in calls), *values)]
         # A template that expects JSON text prints a dict in Python's way.
         printed = any(given and repr(given) in whole[start:] for _, given in calls)
@@ -116,7 +116,14 @@ def turn_for(
     raise refusals[0]
 
 
-def _spelt(calls: Calls, ids: Ids, as_text: bool) -> list[dict[str, Any]]:
+def turn_start(whole: str, *others: str) -> int:
+    """Where a conversation parts from others that have the same question."""
+    # What precedes the question may hold the time of day.
+    tails = [text.rpartition(_QUESTION["content"])[2] for text in (whole, *others)]
+    return len(whole) - len(tails[0]) + len(commonprefix(tails))  # noqa: RUF071
+
+
+def spelt(calls: Calls, ids: Ids, as_text: bool) -> list[dict[str, Any]]:
     return [
         {
             "id": ids.new(name, index),
@@ -132,9 +139,8 @@ def _spelt(calls: Calls, ids: Ids, as_text: bool) -> list[dict[str, Any]]:
 
 def reasoned_answer(template: ChatTemplate, tools: Tools) -> str:
     """A turn from `REASONING` up to the end of `ANSWER`, or "" if the template writes neither."""
-    members = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), REASONING)
     try:
-        whole = _conversation(template, tools, content=ANSWER, **members)
+        whole = conversation(template, tools, content=ANSWER, **REASONED)
     except TemplateError:
         return ""
     start, end = whole.rfind(REASONING), whole.rfind(ANSWER)
@@ -147,6 +153,6 @@ def parts_of(text: str, format: Format) -> tuple[str, str]:
     return message.reasoning.strip(), message.content.strip()
 
 
-def _conversation(template: ChatTemplate, tools: Tools, /, **assistant: Any) -> str:
+def conversation(template: ChatTemplate, tools: Tools, /, **assistant: Any) -> str:
     messages = [_QUESTION, {"role": "assistant", **assistant}]
     return template.render(messages, tools, add_generation_prompt=False)

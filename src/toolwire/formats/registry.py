@@ -9,10 +9,15 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 
+from toolwire.mistakes import expect
 from toolwire.syntax import Format
 from toolwire.syntax.paths import paths
 
 ENTRY_POINT_GROUP = "toolwire.formats"
+
+RESPONSE_TEMPLATE = "response_template"
+RESPONSE_TEMPLATE_NAMES = (RESPONSE_TEMPLATE, "hf")
+"""SGLang's and vLLM's names for the format that a model's own response template describes."""
 
 
 def resolve(format: str | os.PathLike[str] | Format, engine: str | None = None) -> Format:
@@ -22,14 +27,19 @@ def resolve(format: str | os.PathLike[str] | Format, engine: str | None = None) 
     """
     if isinstance(format, Format):
         return format
-    if not isinstance(format, str | os.PathLike):
-        raise TypeError(f"a format is a name or a Format, not {type(format).__name__}")
+    expect("format", format, str | os.PathLike, "a name, a path or a Format")
+    expect("engine", engine, str | None, "a string")
     format = os.fspath(format)
     if found := (engine and _built_in().get(f"{engine}:{format}")) or _built_in().get(format):
         return found
     path, _, name = (format, "", "") if format.endswith(".py") else format.rpartition(":")
     if path.endswith(".py"):
         return _from_file(os.path.abspath(os.path.expanduser(path)), name)
+    if format in RESPONSE_TEMPLATE_NAMES:
+        raise ValueError(
+            f"the format {format!r} comes from a model's files: "
+            f"give --format {format} --model MODEL, or use toolwire.detect(model)"
+        )
     if found := _published().get(format):
         return found
 
@@ -55,8 +65,9 @@ def format_names() -> list[str]:
 
 
 def all_names() -> list[str]:
-    """Every name that `resolve` takes, the engines' included."""
-    return sorted(name for name in _published() | _built_in() if ":" not in name)
+    """Every name that a user may give, the engines' included."""
+    names = {*_published(), *_built_in(), *RESPONSE_TEMPLATE_NAMES}
+    return sorted(name for name in names if ":" not in name)
 
 
 def _by_name(objects: Iterable[object]) -> dict[str, Format]:
@@ -82,7 +93,7 @@ def _published() -> dict[str, Format]:
         try:
             if not isinstance(format := entry.load(), Format):
                 raise TypeError(f"it is a {type(format).__name__}, not a Format")
-            if format.name in _built_in():
+            if format.name in (*_built_in(), *RESPONSE_TEMPLATE_NAMES):
                 raise ValueError(f"the name {format.name!r} is taken")
             paths(format)  # Refuses a faulty description.
         except Exception as error:

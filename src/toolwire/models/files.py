@@ -38,6 +38,10 @@ class Model:
             self._given = as_hub_files(self._folder)
 
     @classmethod
+    def of(cls, source: Any) -> "Model":
+        return source if isinstance(source, Model) else cls(source)
+
+    @classmethod
     def of_files(
         cls, name: str, files: dict[str, dict[str, Any]], *, chat_template: str | None = None
     ) -> Self:
@@ -114,6 +118,13 @@ class Model:
             return None
         default = sources.get("default") or next(iter(sources.values()))
         return ChatTemplate(default, self.special_tokens, sources.get("tool_use"))
+
+    @cached_property
+    def response_template(self) -> Any:
+        """Hugging Face's account of how to parse a reply, unchecked, or None."""
+        if self._tokenizer is not None:
+            return getattr(self._tokenizer, "response_template", None)
+        return self.tokenizer_config.get("response_template")
 
     def _template_sources(self) -> Any:
         if self._template_path is not None:

@@ -107,7 +107,12 @@ def python_call(value: Node = Literal(PYTHON)) -> Node:
 
 
 def delimited_call(opener: str, delimiter: str, closer: str) -> Node:
-    """`call:name{key:value,…}`, with strings raw between two `delimiter` tokens."""
+    """`call:name{key:value,…}`; see `delimited_object`."""
+    return Call((opener, "call:", Word("name"), delimited_object(delimiter), closer))
+
+
+def delimited_object(delimiter: str) -> Node:
+    """`{key:value,…}`, with strings raw between two `delimiter` tokens."""
     dialect = Dialect(quote=delimiter, comma=",", colon=":", sorted=True)
     key = also(Word("key", "bare"), (delimiter, Word("key"), delimiter), quoted("key"))
     bare = Raw(SCALAR, dialect, python_words=True)
@@ -118,4 +123,4 @@ def delimited_call(opener: str, delimiter: str, closer: str) -> Node:
         (tolerated(" "), bare, either((), missing(delimiter, delimiter))),
     )
     arguments = Arguments(_or_nothing_before("}", (key, ":", value)), ",", sorted=True)
-    return Call((opener, "call:", Word("name"), "{", arguments, "}", closer))
+    return "{", arguments, "}"

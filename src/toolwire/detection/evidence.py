@@ -1,4 +1,4 @@
-"""Tells a model's format from its own files, the strongest evidence first.
+"""Tells which known format a model writes from its own files, the strongest evidence first.
 
 1. The calls that its chat template writes.
 2. The markers that the template's instructions spell out.
@@ -9,7 +9,7 @@ import re
 from contextlib import suppress
 from functools import cache
 from json import dumps
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from msgspec import structs
 
@@ -40,13 +40,9 @@ _CALL: Calls = [(_NAME, {"first": "some text", "second": "more"})]
 _CALL_WITH_NEWLINES: Calls = [(_NAME, {"first": "\nsome text\n", "second": "more"})]
 
 
-def detect(model: Any) -> Format:
-    """The format of a Hub id, a folder, a GGUF file or a tokenizer. No model's code is run.
-
-    Its `reasoning_open` is what this model's template does by default. Raises ValueError, with
-    the candidates, if the model's files do not settle the format.
-    """
-    evidence = _Evidence(model if isinstance(model, Model) else Model(model))
+def known_format(model: Model) -> Format:
+    """Raises ValueError, with the candidates, if the model's files do not settle the format."""
+    evidence = _Evidence(model)
     format = evidence.format()
     if evidence.prompt:
         opens = starts_in_reasoning(format, evidence.prompt)

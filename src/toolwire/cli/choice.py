@@ -1,0 +1,25 @@
+"""The flags that say which format a command works with."""
+
+import argparse
+
+from toolwire.formats import resolve
+from toolwire.syntax import Format
+
+
+def add_format_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", metavar="NAME", help="see `toolwire formats`; or FILE.py (default: detected)")
+    add("--model", help="a Hub id, a folder or a GGUF file, whose files show the format")
+    add("--chat-template", metavar="FILE", help="in place of the model's own")
+
+
+def chosen_format(args: argparse.Namespace) -> Format:
+    if args.model is None:
+        if args.format is None:
+            raise ValueError("give --format NAME, or --model MODEL to detect the format")
+        return resolve(args.format)
+    # A command that is given its format starts sooner without Jinja.
+    from toolwire.detection import format_for
+    from toolwire.models import Model
+
+    return format_for(Model(args.model, chat_template=args.chat_template), args.format)

@@ -1,0 +1,189 @@
+"""A response template's fields, put together as a format and held to the chat template."""
+
+import re
+from contextlib import suppress
+from json import dumps
+
+from msgspec import structs
+
+from toolwire.detection.check import check
+from toolwire.detection.response_template.calls import CallsDescriber
+from toolwire.detection.response_template.fields import ResponseTemplate
+from toolwire.detection.response_template.markup import leading_space, split, with_layout
+from toolwire.detection.response_template.samples import IDS, NAMES, Samples
+from toolwire.detection.turns import ANSWER, REASONING
+from toolwire.formats import RESPONSE_TEMPLATE
+from toolwire.message import Call, Message
+from toolwire.models import Model, TemplateError
+from toolwire.parsing import starts_in_reasoning
+from toolwire.rendering import render
+from toolwire.syntax import Block, Format, Node, also, lost
+from toolwire.syntax.paths import paths
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def confirmed(model: Model) -> Format:
+    """The format of a model's response template, if each case of `check` comes back the same."""
+    format = translated(model)
+    for result in check(model, format):
+        if result.difference:
+            raise ValueError(
+                f"the response template of {model.name or 'the model'} does not fit its chat "
+                f"template, in the case of {result.case}: {result.difference}"
+            )
+    return format
+
+
+def translated(model: Model) -> Format:
+    """Raises ValueError, which names the key or the pattern that a description cannot express."""
+    name = model.name or "the model"
+    if model.response_template is None:
+        raise ValueError(f"{name} has no response_template in its tokenizer_config.json")
+    try:
+        template = ResponseTemplate.read(model.response_template)
+        if model.template is None:
+            raise ValueError("there is no chat template to confirm it with")
+        eos = model.special_tokens.get("eos_token", "")
+        return _Translation(template, Samples(model.template), eos).format()
+    except ValueError as error:
+        raise ValueError(f"the response template of {name} cannot be translated: {error}") from None
+
+
+class _Translation:
+    def __init__(self, template: ResponseTemplate, samples: Samples, eos: str) -> None:
+        self._template, self._samples, self._eos = template, samples, eos
+        self._answer, self._calls = samples.answering(), samples.calling()
+        if ANSWER not in self._answer:
+            raise ValueError("the chat template does not write an answer")
+        if not (starts := template.start.markers()):
+            template.start.refuse("is needed")
+        self._reasoning = self._reasoning_markers()
+        start = min([each for each in starts if each in samples.prompt] or starts, key=len)
+        for opener in self._reasoning[0]:  # Some anchors take in what opens reasoning.
+            start = start.partition(opener.strip())[0]
+        self._assistant = start.strip()
+        if not self._assistant:
+            template.start.refuse("holds nothing but reasoning's opener")
+        self._join = self._between_messages()
+
+    def format(self) -> Format:
+        content, ends = self._content()
+        text = self._only_calls(ends)
+        describer = CallsDescriber(self._template.fields.tool_calls, text, self._python_words())
+        calls = describer.describe(self._join)
+        closer, _, _ = self._join.partition(self._assistant)
+        format = Format(
+            RESPONSE_TEMPLATE,
+            calls,
+            reasoning=self._reasoning_block(),
+            content=content,
+            separator=self._separator(content, text),
+            opener=self._assistant if self._join else (),
+            closer=lost(closer) if self._join else (),
+            assistant=self._assistant,
+            end_of_turn=tuple(filter(None, dict.fromkeys([*ends, self._eos]))),
+            ids=describer.ids,
+        )
+        if _SURROGATE.search("".join([*format.markers, *format.end_of_turn, format.assistant])):
+            raise ValueError("one of its markers holds half a character")
+        paths(format)  # Refuses an ambiguous description.
+        self._check_written(format, text)
+        opens = starts_in_reasoning(format, self._samples.prompt)
+        return structs.replace(format, reasoning_open=opens)
+
+    def _reasoning_markers(self) -> tuple[list[str], list[str]]:
+        """The openers and the closers, of which the first are the written ones."""
+        if not (found := self._template.reasoning):
+            return [], []
+        name, field = found
+        opener, closer = field.opener(name), field.closer(name).unconditional()
+        if not (closers := closer.markers()):
+            closer.refuse("is needed")
+        # A pattern that matches no text leaves the opener to the prompt.
+        prompt = self._samples.thinking_prompt()
+        last = "".join(split(prompt)[-1:])
+        if not (openers := opener.markers()):
+            if last.strip() in ("", *closers):
+                opener.refuse("names no marker, and the generation prompt ends with none")
+            openers = [last]
+        openers = [last if each.strip() == last.strip() else each for each in openers]
+        return self._written_first(openers), self._written_first(closers)
+
+    def _written_first(self, markers: list[str]) -> list[str]:
+        return sorted(markers, key=lambda marker: marker.strip() not in self._answer)
+
+    def _between_messages(self) -> str:
+        """What ends one message and starts the next, if a turn is a run of them."""
+        after_reasoning = self._answer.partition(REASONING)[2].partition(ANSWER)[0]
+        closer, again, _ = after_reasoning.partition(self._assistant)
+        return closer + again if again and closer.strip() else ""
+
+    def _reasoning_block(self) -> Block | None:
+        openers, closers = self._reasoning
+        if not openers:
+            return None
+        opener = self._laid_out(openers, self._answer)
+        if self._join:
+            return Block(opener)
+        return Block(opener, self._laid_out(closers, self._answer))
+
+    def _laid_out(self, markers: list[str], text: str) -> Node:
+        written = with_layout(markers[0], text)
+        return also(written, *markers[1:]) if markers[1:] else written
+
+    def _content(self) -> tuple[Block, list[str]]:
+        """The answer's block, and the markers that end a turn."""
+        field = self._template.fields.content
+        openers = self._written_first(field.opener("content").unconditional().markers())
+        closers = self._written_first(field.closer("content").unconditional().markers())
+        before, _, after = self._answer.partition(ANSWER)
+        following = [marker.strip() for marker in split(after) if marker.strip()]
+        ends = [*following[:1], *map(str.strip, closers)]
+        if not openers:
+            return Block(), ends
+        opener = self._laid_out(openers, before)
+        if self._join:
+            last_of_calls = split(self._calls.strip())[-1]
+            ends.append(last_of_calls)
+            return Block(opener), [end for end in ends if not self._join.startswith(end)]
+        if following[1:] and following[0] in ends[1:]:
+            return Block(opener, lost(self._laid_out(closers, after))), following[1:2]
+        return Block(opener), ends
+
+    def _only_calls(self, ends: list[str]) -> str:
+        """The sample's calls, without the empty reasoning before them and the turn's end."""
+        text = self._calls
+        for closer in self._reasoning[1][:1]:
+            before, found, after = text.partition(with_layout(closer, self._answer).lstrip())
+            if found and NAMES[0] not in before:
+                text = after
+        last_value = text.rfind(self._samples.calls[-1][0])
+        cuts = [cut for end in ends if (cut := text.find(end, last_value)) >= 0]
+        return text[: min(cuts, default=None)]
+
+    def _separator(self, content: Block, calls: str) -> str:
+        if self._join or content.closer:
+            return ""
+        with suppress(TemplateError):
+            _, _, after = self._samples.calling(content=ANSWER).partition(ANSWER)
+            return leading_space(after).removesuffix(leading_space(calls)) * (NAMES[0] in after)
+        return ""
+
+    def _python_words(self) -> bool:
+        with suppress(TemplateError):
+            return "True" in self._samples.calling([(NAMES[0], {"key_a": True})])
+        return False
+
+    def _check_written(self, format: Format, text: str) -> None:
+        """`check` shows that calls are read. A grammar also needs all that the model writes."""
+        calls = [
+            Call(IDS.new(name, index), name, dumps(arguments))
+            for index, (name, arguments) in enumerate(self._samples.calls)
+        ]
+        ours = render(Message(calls=calls), format)
+        if re.sub(r"\s", "", ours) != re.sub(r"\s", "", text):
+            raise ValueError(
+                f"`fields.tool_calls` stands for {ours[:200]!r}, "
+                f"but the chat template writes {text[:200]!r}"
+            )
