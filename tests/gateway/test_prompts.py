@@ -295,6 +295,38 @@ def test_nothing_is_left_out_of_the_prompt(tmp_path, body, messages, expected):
     assert text_of(tmp_path, messages) == expected
 
 
+# As strict as Mistral's older templates: it counts only turns of text, which must alternate, gives
+# the system message to a user's turn that is last, and writes no text beside calls.
+STRICT = """\
+{% set ns = namespace(users_turn=true) %}{% for m in messages if m.role != "system" %}
+{% if m.tool_calls %}[TOOL_CALLS]{{ m.tool_calls | map(attribute="function") | list | tojson }};
+{%- elif m.role == "tool" %}{{ m.content }};
+{%- elif (m.role == "user") != ns.users_turn %}{{ raise_exception("alternate") }}
+{%- else %}{% set ns.users_turn = not ns.users_turn %}
+{{- messages[0].content + "+" if loop.last and m.role == "user" and messages[0].role == "system" }}
+{{- m.content }};{% endif %}{% endfor %}"""
+CALL = '[TOOL_CALLS][{"name": "weather", "arguments": {}}];'
+SYSTEM, ANSWER = {"role": "system", "content": "s"}, {"role": "assistant", "content": "b"}
+
+
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        ([SYSTEM, user("a"), ANSWER, user("c")], "a;b;s+c;"),
+        ([SYSTEM, user("a"), called("{}"), result("r")], f"s\n\na;{CALL}r;"),
+        ([user("a"), called("{}"), result("r"), user("c")], f"a;{CALL}r;;c;"),
+        (
+            [user("a"), called("{}", content="x"), result("r"), called("{}", content="y")],
+            f"a;x{CALL}r;y{CALL}",
+        ),
+    ],
+    ids=["as it is", "a system message", "a user after a result", "text beside calls"],
+)
+def test_a_strict_template_loses_nothing(tmp_path, messages, expected):
+    tiny.write_model(tmp_path, STRICT)
+    assert text_of(tmp_path, messages, format="mistral") == expected
+
+
 @pytest.mark.parametrize(("format", "extra"), [("deepseek_v4", "deepseek"), ("mistral", "mistral")])
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, format, extra):
     for module in ("deepseek_recipe", "mistral_common.tokens.tokenizers.mistral"):

@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import secrets
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,6 +18,7 @@ from toolwire.gateway.conversation import ChatMessage, Function, ToolCall
 from toolwire.gateway.errors import invalid, unsupported
 from toolwire.gateway.reading import load
 from toolwire.models import ChatTemplate, Template, TemplateError
+from toolwire.parsing import boundaries
 from toolwire.rendering import render
 from toolwire.syntax import Format
 
@@ -23,6 +26,8 @@ Turn = dict[str, Any]
 
 _SYSTEM_ROLES = ("system", "developer")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_MARK = f"{secrets.randbelow(10**24):024}"
+"""Put before a call's name, to find the call in the prompt. No filter changes digits."""
 
 # Samples, in words that no template has.
 _TOOLS = [turns.tool("find_city", city={"type": "string"})]
@@ -31,6 +36,7 @@ _CALLS: turns.Calls = [("find_city", {"city": "Ouagadougou"}), ("find_city", {"c
 _QUESTION = ChatMessage("user", "Where?")
 _ANSWER = ChatMessage("assistant", "Bamako")
 _CALL = ChatMessage("assistant", tool_calls=[ToolCall(Function(*_CALLS[0]), "1")])
+_WORDY_CALL = msgspec.structs.replace(_CALL, content="Cotonou")
 _RESULT = ChatMessage("tool", "Timbuktu", tool_call_id="1")
 _SYSTEM, _DEVELOPER = ChatMessage("system", "Zanzibar"), ChatMessage("developer", "Windhoek")
 
@@ -47,13 +53,16 @@ class History:
     exact_tools: bool = False
     """A tool has a name, a description and parameters, in that order, and nothing else."""
     several_calls: bool = True
-    content_apart: bool = False
-    """Text beside calls is written only if it is a turn of its own."""
+    text_with_calls: Literal["beside", "apart", "spliced"] = "beside"
+    """It is written as given, or if it is a turn of its own, or else is put into the prompt."""
     reasoning_beside_content: bool = True
     results: bool = True
     system: bool = True
+    system_unless_user_ends: bool = True
+    """The system message is written even if the last turn is not a user's."""
     late_system: bool = True
     repeated_roles: bool = True
+    user_after_result: bool = True
 
     @classmethod
     def suited_to(cls, template: ChatTemplate, format: Format) -> "History":
@@ -65,28 +74,28 @@ class History:
 
         knows_developer = any(word in template.source for word in ("'developer'", '"developer"'))
         plain = cls(format, shape(_CALLS[:1]), knows_developer)
-
-        def writes(*messages: ChatMessage) -> bool:
-            """Whether the prompt has the text of each message that is on trial."""
-            text = plain.sample(template, messages)
-            words = [str(each.content or "") for each in messages if each is not _QUESTION]
-            return bool(text) and all(word in text for word in words)
-
-        wordy = msgspec.structs.replace(_CALL, content=_ANSWER.content)
-        thoughtful = msgspec.structs.replace(wordy, reasoning="Hm.")
-        return replace(
+        writes = partial(plain._writes, template)
+        thoughtful = msgspec.structs.replace(_WORDY_CALL, reasoning="Hm.")
+        suited = replace(
             plain,
             bare_tools=bool(plain.sample(template, tool=_BARE_TOOL)),
             several_calls=shape(_CALLS) is not None,
-            content_apart=not writes(_QUESTION, wordy, _RESULT)
-            and writes(_QUESTION, _ANSWER, _CALL, _RESULT, _ANSWER, _QUESTION),
             reasoning_beside_content=bool(plain.sample(template, [_QUESTION, thoughtful, _RESULT])),
             results=writes(_QUESTION, _CALL, _RESULT),
             system=writes(_SYSTEM, _QUESTION),
+            system_unless_user_ends=writes(_SYSTEM, _QUESTION, _ANSWER),
             late_system=writes(_SYSTEM, _QUESTION, _ANSWER, _DEVELOPER, _QUESTION)
             and writes(_DEVELOPER, _QUESTION, _ANSWER, _SYSTEM, _QUESTION),
             repeated_roles=bool(plain.sample(template, [_QUESTION, _QUESTION, _ANSWER, _ANSWER])),
+            user_after_result=bool(plain.sample(template, [_QUESTION, _CALL, _RESULT, _QUESTION])),
         )
+        exchange = _QUESTION, _WORDY_CALL, _RESULT
+        if suited._writes(template, *exchange):
+            return suited
+        apart = replace(suited, text_with_calls="apart")
+        if apart._writes(template, *exchange, _ANSWER, _QUESTION):
+            return apart
+        return replace(suited, text_with_calls="spliced")
 
     def sample(
         self,
@@ -97,8 +106,7 @@ class History:
     ) -> str:
         """The prompt for a short exchange, or "" if the template fails on it."""
         try:
-            conversation = self.fitted(self.turns(messages))
-            return template.render(conversation, self.tools([tool]), **variables)
+            return self.prompt(template, self.turns(messages), self.tools([tool]), variables)
         except TemplateError:
             return ""
 
@@ -138,17 +146,42 @@ class History:
             shaped.append(turn)
         return shaped
 
-    def fitted(self, conversation: list[Turn]) -> list[Turn]:
-        """Rearranged where the template would refuse a turn, or pass over part of it.
+    def prompt(
+        self, template: Template, conversation: list[Turn], tools: Any, variables: dict[str, Any]
+    ) -> str:
+        """Users' text is quoted before this, since the markup written here is not theirs."""
+        fitted = self._fitted(conversation)
+        if self.text_with_calls != "spliced":
+            return template.render(fitted, tools, **variables)
+        texts = [turn["content"] for turn in fitted if _is_wordy(turn)]
+        marked = [self._marked(turn) if _is_wordy(turn) else turn for turn in fitted]
+        *heads, rest = template.render(marked, tools, **variables).split(_MARK)
+        opener = boundaries(self.format).call_openers[0].strip()
+        if len(heads) != len(texts) or not all(opener in head for head in heads):
+            raise TemplateError("the chat template has no place for text beside calls")
+        cuts = zip((head.rpartition(opener) for head in heads), texts, strict=True)
+        return "".join(before + text + opener + call for (before, _, call), text in cuts) + rest
 
-        Users' text is quoted before this, since the markup that is written here is not theirs.
-        """
+    def _writes(self, template: Template, *messages: ChatMessage) -> bool:
+        """Whether the prompt has the text of each message that is on trial."""
+        text = self.sample(template, messages)
+        words = [str(each.content or "") for each in messages if each is not _QUESTION]
+        return bool(text) and all(word in text for word in words)
+
+    def _fitted(self, conversation: list[Turn]) -> list[Turn]:
+        """Rearranged where the template would refuse a turn, or pass over part of it."""
         if self.shape is not None and not self.several_calls:
             conversation = list(_one_call_a_turn(conversation))
+        user_ends = bool(conversation) and conversation[-1]["role"] == "user"
+        system = self.system and (user_ends or self.system_unless_user_ends)
         fitted: list[Turn] = []
         was_moved = False
         for turn in itertools.chain.from_iterable(map(self._with_calls_written, conversation)):
-            role = self._role(turn["role"], first=not fitted or fitted[-1]["role"] in _SYSTEM_ROLES)
+            previous = fitted[-1]["role"] if fitted else "system"
+            first = previous in _SYSTEM_ROLES
+            role = self._role(turn["role"], takes_system=system and (first or self.late_system))
+            if (previous, role) == ("tool", "user") and not self.user_after_result:
+                fitted.append({"role": "assistant", "content": ""})
             moved = role != turn["role"]
             turn = {"role": role, "content": turn["content"]} if moved else turn
             if fitted and self._joins(fitted[-1], turn, moved or was_moved):
@@ -159,9 +192,9 @@ class History:
             was_moved = moved
         return fitted
 
-    def _role(self, role: str, first: bool) -> str:
+    def _role(self, role: str, takes_system: bool) -> str:
         if role in _SYSTEM_ROLES:
-            return role if self.system and (first or self.late_system) else "user"
+            return role if takes_system else "user"
         return "user" if role == "tool" and not self.results else role
 
     def _joins(self, before: Turn, turn: Turn, moved: bool) -> bool:
@@ -169,7 +202,7 @@ class History:
             return not self.late_system
         if turn["role"] != before["role"] or turn["role"] == "tool" or "tool_calls" in before:
             return False
-        if "tool_calls" in turn and self.content_apart:
+        if "tool_calls" in turn and self.text_with_calls == "apart":
             return False
         return moved or not self.repeated_roles
 
@@ -179,7 +212,7 @@ class History:
         elif self.shape is None:
             parts = filter(None, (turn["content"], self._rendered(calls)))
             yield _without(turn, "tool_calls") | {"content": self.format.separator.join(parts)}
-        elif turn["content"] and self.content_apart:
+        elif turn["content"] and self.text_with_calls == "apart":
             yield _without(turn, "tool_calls")
             yield {"role": "assistant", **self.shape.beside, "tool_calls": calls}
         elif turn["content"]:
@@ -187,6 +220,13 @@ class History:
             yield self.shape.beside | kept
         else:
             yield self.shape.beside | _without(turn, "content")
+
+    def _marked(self, turn: Turn) -> Turn:
+        """Without its text, and with a mark in the name of its first call."""
+        first, *others = turn["tool_calls"]
+        function = first["function"] | {"name": _MARK + first["function"]["name"]}
+        blank = self.shape.beside if self.shape else {}
+        return turn | blank | {"tool_calls": [first | {"function": function}, *others]}
 
     def _rendered(self, calls: list[dict[str, Any]]) -> str:
         message = toolwire.message.Message()
@@ -229,6 +269,10 @@ def _one_call_a_turn(conversation: list[Turn]) -> Iterator[Turn]:
             if answers := results.get(call["id"]):
                 yield answers.popleft()
         yield from itertools.chain.from_iterable(results.values())
+
+
+def _is_wordy(turn: Turn) -> bool:
+    return bool(turn.get("tool_calls") and turn.get("content"))
 
 
 def _without(turn: Turn, *keys: str) -> Turn:

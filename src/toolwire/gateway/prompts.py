@@ -72,12 +72,10 @@ class Prompter:
         turns = self._history.turns(conversation.messages)
         call_ids = [call["id"] for turn in turns for call in turn.get("tool_calls", ())]
         begun = quote(turns.pop()) if conversation.prefills else None
+        tools = self._shown_tools(msgspec.json.encode(conversation.tools))
+        variables = quote(self._variables(conversation))
         try:
-            text = self._template.render(
-                self._history.fitted(quote(turns)),
-                self._shown_tools(msgspec.json.encode(conversation.tools)),
-                **quote(self._variables(conversation)),
-            )
+            text = self._history.prompt(self._template, quote(turns), tools, variables)
         except TemplateError as error:
             raise invalid(unquote(str(error)), "messages") from None
         tail = text[-_TAIL:]
