@@ -1,6 +1,7 @@
 """What is particular to the Responses API."""
 
 import json
+import threading
 
 import openai
 import pytest
@@ -134,7 +135,7 @@ def test_choices_formats_and_limits_reach_the_engine(engine, gateway):
         ({"previous_response_id": "resp_1"}, "previous_response_id", "stores nothing"),
         ({"conversation": "conv_1"}, "conversation", "stores nothing"),
         ({"background": True}, "background", "stores nothing"),
-        ({"input": [{"type": "item_reference", "id": "1"}]}, "input[0]", "stores nothing"),
+        ({"input": [{"type": "item_reference", "id": "1"}]}, "input", "set store to false"),
         ({"input": [{"id": "1"}]}, "input[0]", "stores nothing"),
         ({"input": [{"type": "compaction"}]}, "input[0]", "compaction"),
         ({"input": [{"type": ["message"]}]}, "input[0]", "not supported"),
@@ -153,7 +154,46 @@ def test_a_400_names_the_field(gateway, fields, param, words):
     assert words in error["message"]
 
 
-def test_unknown_fields_are_passed_over_and_nothing_is_stored(gateway):
+def test_unknown_fields_are_passed_over_and_no_response_is_stored(gateway):
     response = gateway.respond("Hi.", False, store=True, extra_body={"client_metadata": {}})
     with pytest.raises(openai.BadRequestError, match="stores nothing"):
         gateway.client.responses.retrieve(response.id)
+
+
+def references(items):
+    return [{"type": "item_reference", "id": item.id} for item in items]
+
+
+def test_a_reference_gives_the_same_prompt_as_its_item(engine, gateway, stream):
+    text = f"<think>\nHm.\n</think>\n\nSure.\n{call('patch', input='+a')}"
+    response = gateway.respond(engine.script(text).cue, stream, tools=[PATCH])
+    second, short = engine.script("Done."), references(response.output)
+    quoted = user(json.dumps(short[0]) + second.cue)
+    prompts = set()
+    for items in (sent_back(response), short, [dict(reversed(each.items())) for each in short]):
+        gateway.respond([*items, quoted], stream, tools=[PATCH])
+        prompts.add(second.prompt)
+    [prompt] = prompts
+    assert "Hm.Sure.<tool_call>" in prompt
+    assert quoted["content"] in prompt
+
+
+def test_text_that_the_client_walked_away_from_can_be_referred_to(engine, gateway):
+    first, second = engine.script(["So far", threading.Event()]), engine.script("Done.")
+    with gateway.client.responses.create(model=gateway.model, input=first.cue, stream=True) as sent:
+        id = next(event.item_id for event in sent if event.type == "response.output_text.delta")
+    assert first.aborted.wait(30)
+    gateway.respond([{"type": "item_reference", "id": id}, user(second.cue)], False)
+    assert "So far" in second.prompt
+
+
+def test_with_store_false_no_item_is_kept(gateway):
+    response = gateway.respond("Hi.", False, store=False)
+    with pytest.raises(openai.BadRequestError, match="set store to false"):
+        gateway.respond(references(response.output), False)
+
+
+def test_references_count_towards_the_bodys_limit(engine, gateway):
+    response = gateway.respond(engine.script(["a" * 2**16]).cue, False)
+    body = {"input": references(response.output) * 2**8}
+    assert gateway.request("POST", "/v1/responses", body).status == 413

@@ -10,10 +10,11 @@ from toolwire.gateway import legacy
 from toolwire.gateway.apis import APIS
 from toolwire.gateway.apis.base import Api
 from toolwire.gateway.apis.messages import MESSAGES
+from toolwire.gateway.apis.responses import RESPONSES
 from toolwire.gateway.apis.responses.items import stored_state
 from toolwire.gateway.backends.base import RawBackend
 from toolwire.gateway.backends.remote import RemoteBackend
-from toolwire.gateway.errors import ApiError
+from toolwire.gateway.errors import ApiError, too_large
 from toolwire.gateway.exchange import Exchange, Shared
 from toolwire.gateway.guards import guard
 from toolwire.gateway.pool import PlannerPool
@@ -47,6 +48,8 @@ class Gateway:
         with self._shared.metrics.open.track_inprogress():
             try:
                 body, engine = await _read_body(request), await self._shared.backend.describe()
+                if api is RESPONSES:
+                    body = self._shared.items.expand(body)
                 return await exchange.answer(await self._planners.plan(api.path, body, engine))
             except Exception as error:
                 return await exchange.fail(error)
@@ -92,5 +95,4 @@ async def _read_body(request: web.Request) -> bytes:
         if not data:
             return bytes(body)
         body += data
-    message = f"the body is larger than the limit of {MAX_BODY_BYTES} bytes"
-    raise ApiError(413, "request_too_large", message)
+    raise too_large("the body is", MAX_BODY_BYTES)

@@ -36,3 +36,8 @@ def invalid(message: str, param: str | None = None) -> ApiError:
 
 def unsupported(message: str, param: str) -> ApiError:
     return ApiError(400, "unsupported_parameter", message, param)
+
+
+def too_large(subject: str, limit: int, param: str | None = None) -> ApiError:
+    message = f"{subject} larger than the limit of {limit} bytes"
+    return ApiError(413, "request_too_large", message, param)

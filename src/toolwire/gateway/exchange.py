@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 
 from aiohttp import web
@@ -13,6 +13,7 @@ from toolwire.gateway.apis.base import Api, Encoder, new_id
 from toolwire.gateway.backends.base import Backend, Outcome
 from toolwire.gateway.candidate import Candidate, WithoutPrefill
 from toolwire.gateway.guards import as_api_error, error_response
+from toolwire.gateway.item_store import ItemStore
 from toolwire.gateway.mending import Dialects, Mender
 from toolwire.gateway.metrics import Metrics
 from toolwire.gateway.outlet import Outlet
@@ -35,6 +36,7 @@ class Shared:
     backend: Backend
     metrics: Metrics
     capture: Capture | None
+    items: ItemStore = field(default_factory=ItemStore)
 
 
 class Exchange:
@@ -89,6 +91,7 @@ class Exchange:
         metrics.requests.labels(self._outcome).inc()
         metrics.duration.observe(seconds)
         if self._begun:
+            self._shared.items.keep(self._encoder.items_to_keep())
             usage = self._encoder.usage
             metrics.tokens.labels("prompt").inc(usage.prompt)
             metrics.tokens.labels("completion").inc(usage.completion)

@@ -6,17 +6,16 @@ at either end, which may strip its spaces, or by their absence give it a first w
 
 import sys
 from array import array
-from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import pairwise
 
 from msgspec import Struct
 
+from toolwire.gateway.recent import Recent
 from toolwire.gateway.vocabulary import Vocabulary
 
 _MAX_BYTES = 64 * 2**20
 """Of text and ids. That is about seven million tokens of English."""
-_ENTRY_BYTES = 400
 
 
 class _Passage(Struct, frozen=True, cache_hash=True, gc=False):
@@ -29,9 +28,8 @@ class _Passage(Struct, frozen=True, cache_hash=True, gc=False):
 class PassageCache:
     def __init__(self, vocabulary: Vocabulary, max_bytes: int = _MAX_BYTES) -> None:
         self._vocabulary = vocabulary
-        self._ids: OrderedDict[_Passage, array[int]] = OrderedDict()
-        """Of each passage and the token after it. The least recently used comes first."""
-        self._room = max_bytes
+        self._ids: Recent[_Passage, array[int]] = Recent(max_bytes)
+        """Those of each passage and of the token after it."""
 
     def encode(self, parts: Sequence[str], salt: str = "") -> list[int]:
         """The same as the vocabulary gives. Prompts with different salts share nothing."""
@@ -42,19 +40,18 @@ class PassageCache:
             _Passage(salt, before, text, after)
             for text, (before, after) in zip(texts, pairwise(["", *tokens, ""]), strict=True)
         ]
-        new = [passage for passage in dict.fromkeys(passages) if passage not in self._ids]
-        if new and not self._learn(new):
-            return self._vocabulary.encode(parts)
+        known = {passage: self._ids.get(passage) for passage in passages}
+        if new := [passage for passage, ids in known.items() if ids is None]:
+            if not (learnt := self._learn(new)):
+                return self._vocabulary.encode(parts)
+            known |= learnt
         prompt = array("I")
         for passage in passages:
-            prompt += self._ids[passage]
-            self._ids.move_to_end(passage)
-        while self._room < 0:
-            self._room += _size(*self._ids.popitem(last=False))
+            prompt.extend(known[passage] or ())
         return prompt.tolist()
 
-    def _learn(self, passages: list[_Passage]) -> bool:
-        """Encodes them as one prompt, and cuts that at its tokens. False if it cannot be cut."""
+    def _learn(self, passages: list[_Passage]) -> "dict[_Passage, array[int]]":
+        """Encodes them as one prompt, and cuts that at its tokens. Empty if it cannot be cut."""
         parts, places = [""], []
         for passage in passages:
             parts += [passage.before, ""] if passage.before else []
@@ -65,13 +62,9 @@ class PassageCache:
         separators = {self._vocabulary.separators[token] for token in tokens}
         ends = [at for at, id in enumerate(ids, 1) if id in separators]
         if len(ends) != len(tokens):  # Text has given one of their ids, such as the unknown one.
-            return False
-        cuts = [0, *ends, len(ids)]
+            return {}
+        cuts, learnt = [0, *ends, len(ids)], {}
         for passage, place in zip(passages, places, strict=True):
-            own = self._ids[passage] = array("I", ids[cuts[place] : cuts[place + 1]])
-            self._room -= _size(passage, own)
-        return True
-
-
-def _size(passage: _Passage, ids: "array[int]") -> int:
-    return _ENTRY_BYTES + sys.getsizeof(passage.text) + len(passage.salt) + ids.itemsize * len(ids)
+            own = learnt[passage] = array("I", ids[cuts[place] : cuts[place + 1]])
+            self._ids.add(passage, own, sum(map(sys.getsizeof, (passage.salt, passage.text, own))))
+        return learnt

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from toolwire.gateway.errors import ApiError, invalid
+from toolwire.gateway.errors import invalid, too_large
 from toolwire.gateway.settings import MAX_TOOLS_BYTES
 from toolwire.wire import Terms
 
@@ -56,5 +56,4 @@ def terms_of(functions: Iterable[dict[str, Any]], **request: Any) -> Terms:
 
 def check_size(tools: Any) -> None:
     if len(msgspec.json.encode(tools)) > MAX_TOOLS_BYTES:
-        message = f"the tools are larger than the limit of {MAX_TOOLS_BYTES} bytes"
-        raise ApiError(413, "request_too_large", message, "tools")
+        raise too_large("the tools are", MAX_TOOLS_BYTES, "tools")

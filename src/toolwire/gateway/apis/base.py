@@ -30,6 +30,10 @@ class Encoder(ABC):
     def usage(self) -> Usage:
         return Usage.of(self.plan, self.candidates)
 
+    def items_to_keep(self) -> list[dict[str, Any]]:
+        """What the client may refer to by id in later requests."""
+        return []
+
     @abstractmethod
     def start(self) -> bytes: ...
 

@@ -241,6 +241,12 @@ class ResponseEncoder(Encoder):
         # Codex reads the first. OpenAI's own SDKs raise only on the second.
         return failed + self._event("error", details | {"param": error.param} | error.body())
 
+    def items_to_keep(self) -> list[dict[str, Any]]:
+        """A client that leaves a stream early still refers to the text that it was reading."""
+        if self._item is not None and self._item.piece_type is not CallDelta:
+            self._end_item("incomplete")
+        return self._output if self._context.keeps_items else []
+
     def _mark(self, piece: Piece) -> bytes:
         if type(piece) is CallEnd:
             return self._end_item()

@@ -59,7 +59,7 @@ class _Part(Struct):
 
 def stored_state(param: str) -> ApiError:
     message = (
-        f"{param} refers to stored state, and this server stores nothing: "
+        f"{param} refers to stored state, and this server stores nothing for that: "
         "set store to false and send the whole conversation as input"
     )
     return unsupported(message, param)

@@ -44,6 +44,7 @@ class Context(Struct, frozen=True):
     """A JSON object of the response's members that the request decides."""
     callees: dict[str, Callee]
     seals_reasoning: bool
+    keeps_items: bool
 
 
 class _Reasoning(Struct):
@@ -75,6 +76,7 @@ class _Request(Struct):
     max_output_tokens: Annotated[int, Meta(ge=1)] | None = None
     include: list[str] = []
     top_logprobs: int = 0
+    store: bool = True
 
 
 def decode(body: dict[str, Any]) -> Decoded:
@@ -110,7 +112,7 @@ def decode(body: dict[str, Any]) -> Decoded:
     if request.top_logprobs or "message.output_text.logprobs" in request.include:
         chat |= {"logprobs": True, "top_logprobs": request.top_logprobs}
     seals = "reasoning.encrypted_content" in request.include
-    context = Context(_echo(fields, request), toolbox.callees, seals)
+    context = Context(_echo(fields, request), toolbox.callees, seals, request.store)
     return Decoded(given(chat), context, toolbox.patterns)
 
 
