@@ -2,20 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Literal
+import json
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolwire.codecs.jsontext import without_repeats
-from toolwire.events import Arguments, CallEnd, CallStart, Content, Event, Note, Reasoning
+from toolwire.events import (
+    Arguments,
+    CallDropped,
+    CallEnd,
+    CallStart,
+    Content,
+    Event,
+    Note,
+    Reasoning,
+)
+from toolwire.mistakes import expect, wrong_type
+from toolwire.tools import field
+
+_REASONING_KEYS = ("reasoning", "reasoning_content", "thinking")
 
 
 class Call(Struct, frozen=True):
     id: str
     name: str
     arguments: str
-    """The text of a JSON object."""
+    """The text of a JSON object. A dict that is given becomes that text."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, id: str, name: str, arguments: str | Mapping[str, Any]) -> None: ...
+
+    def __post_init__(self) -> None:
+        if type(self.id) is type(self.name) is type(self.arguments) is str:
+            return
+        expect("id", self.id, str, "a string")
+        expect("name", self.name, str, "a string")
+        structs.force_setattr(self, "arguments", _as_json("arguments", self.arguments))
 
 
 SpanKind = Literal["reasoning", "content", "call", "marker", "dropped"]
@@ -42,9 +67,34 @@ class Message(Struct):
     spans: list[Span] = []
     """If they were asked for: the whole text, in order."""
 
+    def __post_init__(self) -> None:
+        # Each parse makes one, so the usual case is let through at once.
+        if not (type(self.reasoning) is type(self.content) is str):
+            expect("reasoning", self.reasoning, str, "a string")
+            expect("content", self.content, str, "a string")
+        _expect_list("calls", self.calls, Call)
+        if self.notes != [] or self.spans != []:
+            _expect_list("notes", self.notes, Note)
+            _expect_list("spans", self.spans, Span)
+
+    @classmethod
+    def from_openai(cls, message: Any) -> Message:
+        """An assistant message of OpenAI's chat API, as a dict or as the SDK's object."""
+        keys = ("role", "content", "refusal", "tool_calls", "function_call", *_REASONING_KEYS)
+        if all(field(message, key) is None for key in keys):
+            raise wrong_type("message", message, "a Message or an assistant's message")
+        if (role := field(message, "role")) not in (None, "assistant"):
+            raise ValueError(f"message.role must be 'assistant', not {role!r}")
+        reasonings = [_text(f"message.{key}", field(message, key)) for key in _REASONING_KEYS]
+        content = _text("message.content", field(message, "content"))
+        refusal = _text("message.refusal", field(message, "refusal"))
+        return cls(next(filter(None, reasonings), ""), content + refusal, _calls(message))
+
     @classmethod
     def from_events(cls, events: Iterable[Event]) -> Message:
         """The message that a parser's events add up to. Only complete calls are in it."""
+        if type(events) is not list:
+            expect("events", events, Iterable, "a list of events")
         reasoning, content, fragments, calls, notes = [], [], [], [], []
         id = name = ""
         repeats = False
@@ -64,6 +114,8 @@ class Message(Struct):
             elif isinstance(event, Note):
                 notes.append(event)
                 repeats |= event.kind == "repeated_key"
+            else:
+                expect("each entry of events", event, CallDropped, "an event")
         return cls("".join(reasoning), "".join(content), calls, notes)
 
     def to_openai(self) -> dict[str, Any]:
@@ -84,3 +136,57 @@ class Message(Struct):
                 for call in self.calls
             ]
         return message
+
+
+def _expect_list(name: str, value: Any, kind: type) -> None:
+    if not isinstance(value, (list, tuple)):
+        raise wrong_type(name, value, "a list")
+    for entry in value:
+        if not isinstance(entry, kind):
+            raise wrong_type(f"each entry of {name}", entry, f"a {kind.__name__}")
+
+
+def _as_json(name: str, arguments: Any) -> str:
+    if isinstance(arguments, str):
+        return arguments
+    expect(name, arguments, Mapping, "a dict, or its JSON text")
+    try:
+        return json.dumps(dict(arguments), ensure_ascii=False, allow_nan=False)
+    except TypeError as error:
+        raise TypeError(f"{name} must hold only JSON values: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{name} must hold only JSON values: {error}") from None
+
+
+def _text(name: str, value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    expect(name, value, list | tuple, "a string, None or a list of text parts")
+    texts = []
+    for index, part in enumerate(value):
+        if (kind := field(part, "type")) not in ("text", "refusal"):
+            raise TypeError(f"{name}[{index}] must be a text part, not {kind or part!r:.40}")
+        texts.append(field(part, kind))
+        expect(f"{name}[{index}].{kind}", texts[-1], str, "a string")
+    return "".join(texts)
+
+
+def _calls(message: Any) -> list[Call]:
+    listed = field(message, "tool_calls")
+    expect("message.tool_calls", listed, list | tuple | None, "a list")
+    if not listed and (function := field(message, "function_call")):
+        return [_call("message.function_call", None, function)]
+    calls = []
+    for index, call in enumerate(listed or ()):
+        name, id = f"message.tool_calls[{index}]", field(call, "id")
+        expect(f"{name}.id", id, str | None, "a string")
+        calls.append(_call(f"{name}.function", id, field(call, "function")))
+    return calls
+
+
+def _call(name: str, id: str | None, function: Any) -> Call:
+    tool, arguments = field(function, "name"), field(function, "arguments")
+    expect(f"{name}.name", tool, str, "a string")
+    # Servers write no arguments as nothing at all.
+    text = "{}" if arguments in (None, "") else _as_json(f"{name}.arguments", arguments)
+    return Call(id or "", tool, text)

@@ -7,6 +7,7 @@ from toolwire.codecs import elements, literal
 from toolwire.codecs.jsontext import Number, load, quote
 from toolwire.formats import resolve
 from toolwire.message import Call, Message
+from toolwire.mistakes import expect
 from toolwire.parsing import parse
 from toolwire.schema import json_type
 from toolwire.syntax import Block, Format, nodes
@@ -18,13 +19,19 @@ class _Unspellable(ValueError):
     """An alternative cannot spell what there is to write."""
 
 
-def render(message: Message, format: str | Format, *, reasoning_open: bool = False) -> str:
+def render(message: Message | Any, format: str | Format, *, reasoning_open: bool = False) -> str:
     """The text that a model would write for `message`, without the end-of-turn token.
 
-    With `reasoning_open`, the prompt is taken to hold the reasoning block's opener. An id that
-    the format cannot take is replaced. Raises ValueError for what the format cannot spell.
+    The message may be OpenAI's, as a dict or as the SDK's object. With `reasoning_open`, the
+    prompt is taken to hold the reasoning block's opener. An id that the format cannot take is
+    replaced. Raises ValueError for what the format cannot spell.
     """
+    if isinstance(message, Message):
+        message = Message(message.reasoning, message.content, message.calls)  # It may be edited.
+    else:
+        message = Message.from_openai(message)
     format = resolve(format)
+    expect("reasoning_open", reasoning_open, bool, "True or False")
     try:
         arguments = [_arguments(call) for call in message.calls]
         writer = _Writer(format, message, arguments)
@@ -40,7 +47,10 @@ def render(message: Message, format: str | Format, *, reasoning_open: bool = Fal
 
 
 def _arguments(call: Call) -> dict[str, Any]:
-    arguments = load(call.arguments)
+    try:
+        arguments = load(call.arguments)
+    except ValueError as error:
+        raise ValueError(f"the arguments of {call.name!r} are not JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise ValueError(f"the arguments of {call.name!r} are not a JSON object")
     return arguments

@@ -13,6 +13,7 @@ from toolwire.detection.turns import (
     tool,
     turn_for,
 )
+from toolwire.formats import resolve
 from toolwire.models import ChatTemplate, Model, TemplateError
 from toolwire.syntax import Format
 
@@ -59,7 +60,9 @@ class Result(NamedTuple):
     """Why the template would not write the case."""
 
 
-def check(model: Model, format: Format) -> list[Result]:
+def check(model: Any, format: str | Format) -> list[Result]:
+    """`model` is as `detect` takes it."""
+    model, format = Model.of(model), resolve(format)
     if (template := model.template) is None:
         raise ValueError(f"{model.name} has no chat template to check against")
     results = []

@@ -37,11 +37,13 @@ def detect(model: Any) -> Format:
     return known
 
 
-def format_for(model: Any, name: str | Format | None, engine: str | None = None) -> Format:
-    """The format that `name` stands for with this model. None asks for detection."""
-    if name is None:
+def format_for(model: Any, format: str | Format | None, engine: str | None = None) -> Format:
+    """The format that a name stands for with this model. None asks for detection."""
+    if format is None:
         return detect(model)
-    return confirmed(Model.of(model)) if name in RESPONSE_TEMPLATE_NAMES else resolve(name, engine)
+    if format in RESPONSE_TEMPLATE_NAMES:
+        return confirmed(Model.of(model))
+    return resolve(format, engine)
 
 
 def _reads_prose_of(reader: Format, writer: Format) -> bool:

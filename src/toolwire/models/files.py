@@ -6,11 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from toolwire.mistakes import expect, wrong_type
 from toolwire.models.gguf import as_hub_files, is_gguf
 from toolwire.models.template import ChatTemplate
 
 # Every model has one of these.
 _SIGNS = ("config.json", "tokenizer_config.json", "params.json")
+# Every tokenizer has one of these, the engines' own wrappers included.
+_TOKENIZER_SIGNS = ("chat_template", "name_or_path", "added_tokens_decoder", "get_vocab")
 
 
 class AddedToken(NamedTuple):
@@ -25,11 +28,14 @@ class Model:
     `chat_template` is the path of a Jinja file to use in place of the model's own.
     """
 
-    def __init__(self, source: Any, *, chat_template: str | os.PathLike[str] | None = None) -> None:
-        named = isinstance(source, str | os.PathLike)
-        self._tokenizer = None if named else source
+    def __init__(self, model: Any, *, chat_template: str | os.PathLike[str] | None = None) -> None:
+        named = isinstance(model, str | os.PathLike)
+        if not (named or any(hasattr(model, name) for name in _TOKENIZER_SIGNS)):
+            raise wrong_type("model", model, "a Hub id, a path or a transformers tokenizer")
+        expect("chat_template", chat_template, str | os.PathLike | None, "a path")
+        self._tokenizer = None if named else model
         self._template_path = chat_template
-        self.name: str = os.fspath(source) if named else getattr(source, "name_or_path", "")
+        self.name: str = os.fspath(model) if named else getattr(model, "name_or_path", "")
         self._folder = Path(self.name).expanduser()
         self._given: dict[str, dict[str, Any]] | None = None
         if named and self._folder.is_file():
@@ -38,8 +44,8 @@ class Model:
             self._given = as_hub_files(self._folder)
 
     @classmethod
-    def of(cls, source: Any) -> "Model":
-        return source if isinstance(source, Model) else cls(source)
+    def of(cls, model: Any) -> "Model":
+        return model if isinstance(model, Model) else cls(model)
 
     @classmethod
     def of_files(

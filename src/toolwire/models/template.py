@@ -10,6 +10,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
@@ -134,9 +135,20 @@ class _Namespace(Namespace):
         super().__setitem__(name, value)
 
 
-_SANDBOX = ImmutableSandboxedEnvironment(
-    trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
-)
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Jinja's own finds `message.role` by way of an exception, and vets `loop.last` anew."""
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) in (_Namespace, LoopContext) and not attribute.startswith("_"):
+            found = getattr(obj, attribute, None)
+            if type(found) in (str, int, bool):
+                return found
+        return super().getattr(obj, attribute)
+
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_SANDBOX = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag])
 _SANDBOX.filters["tojson"] = _to_json
 _SANDBOX.globals["dict"] = _Dict()
 _SANDBOX.globals["namespace"] = _Namespace

@@ -1,9 +1,11 @@
 """The ways in which formats spell JSON's values."""
 
-from msgspec import Struct
+from __future__ import annotations
+
+from toolwire.syntax.annotations import Checked
 
 
-class Dialect(Struct, frozen=True):
+class Dialect(Checked, frozen=True):
     true: str = "true"
     false: str = "false"
     null: str = "null"

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
+from toolwire.mistakes import expect
+from toolwire.syntax.annotations import Checked
 from toolwire.syntax.dialects import Dialect
 from toolwire.syntax.ids import Ids
 from toolwire.syntax.nodes import Block, Elements, Marker, Node, Repaired, Word
@@ -15,7 +17,7 @@ from toolwire.syntax.nodes import Block, Elements, Marker, Node, Repaired, Word
 T = TypeVar("T")
 
 
-class Format(Struct, frozen=True, eq=False, dict=True):
+class Format(Checked, frozen=True, eq=False, dict=True):
     """A turn is written as reasoning, content, calls and `ending`, and read in any order."""
 
     name: str
@@ -60,6 +62,7 @@ class Format(Struct, frozen=True, eq=False, dict=True):
 
     def with_suffix(self, suffix: str) -> Format:
         """This format as a checkpoint with another marker suffix writes it."""
+        expect("suffix", suffix, str, "a string")
 
         def respell(part: Any) -> Any:
             if isinstance(part, str):

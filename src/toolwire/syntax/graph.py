@@ -217,6 +217,4 @@ class Paths:
                 return self._link(Repeat(Choice(parts), between), then)
             case Arguments(each, between):
                 return Place(then, self._link(Repeat(each, between), then))
-        if not isinstance(node, Marker | Ahead | Word | Value):
-            raise ValueError(f"{self.format.name}: {node!r} is no part of the description language")
         return self._place(node, then)

@@ -1,5 +1,8 @@
 """Shapes of calls whose values are literals: JSON, Python and their relatives."""
 
+from __future__ import annotations
+
+from toolwire.syntax.annotations import checked
 from toolwire.syntax.dialects import JSON, PYTHON, Dialect
 from toolwire.syntax.nodes import (
     CONTAINER,
@@ -26,6 +29,7 @@ _LAST_COMMA = "a comma is followed by nothing"
 _PYTHON = "Python literals stand for JSON"
 
 
+@checked
 def quoted(role: Role) -> Node:
     word = Word(role, "json")
     return either(('"', word, '"'), Repaired(("'", word, "'"), _PYTHON))
@@ -35,12 +39,14 @@ def _or_nothing_before(closer: str, item: Node) -> Node:
     return either(item, Repaired(Ahead(closer), _LAST_COMMA))
 
 
+@checked
 def json_object(dialect: Dialect = JSON) -> Node:
     """`{"key": value, …}`: the arguments."""
     member = (quoted("key"), dialect.colon, Literal(dialect))
     return "{", Arguments(_or_nothing_before("}", member), dialect.comma, dialect.sorted), "}"
 
 
+@checked
 def json_body(dialect: Dialect = JSON) -> Node:
     """The arguments object, which a model may have put in a string."""
     packed = Repaired((Ahead('"'), Packed()), "the arguments are a JSON string")
@@ -55,11 +61,13 @@ def last_json_body() -> Node:
     return json_body(), also((), (either(",", '"'), either()))
 
 
+@checked
 def before_json(marker: str) -> Node:
     """The marker between a name and its arguments, which the brace can stand in for."""
     return either(marker, missing(marker, Ahead("{")))
 
 
+@checked
 def envelope(
     name: str = "name",
     arguments: str = "arguments",
@@ -90,27 +98,32 @@ def envelope(
     return "{", AnyOrder(parts, dialect.comma), "}"
 
 
+@checked
 def enclosed(opener: Node, body: Node, closer: Node) -> Node:
     """One call between two markers, whose body shows its own end."""
     return Call((opener, body, closer))
 
 
+@checked
 def array(call: Node, opener: str = "[", between: str = ", ", closer: str = "]") -> Node:
     after_comma = either(*("," + space + closer.strip() for space in ("", " ", "\n")))
     return opener, Repeat(Call(call), between), either(closer, Repaired(after_comma, _LAST_COMMA))
 
 
+@checked
 def python_call(value: Node = Literal(PYTHON)) -> Node:
     """`name(key=value, …)`."""
     argument = _or_nothing_before(")", (Word("key", "bare"), "=", value))
     return Word("name"), "(", Arguments(argument, ", "), ")"
 
 
+@checked
 def delimited_call(opener: str, delimiter: str, closer: str) -> Node:
     """`call:name{key:value,…}`; see `delimited_object`."""
     return Call((opener, "call:", Word("name"), delimited_object(delimiter), closer))
 
 
+@checked
 def delimited_object(delimiter: str) -> Node:
     """`{key:value,…}`, with strings raw between two `delimiter` tokens."""
     dialect = Dialect(quote=delimiter, comma=",", colon=":", sorted=True)

@@ -13,25 +13,19 @@ from __future__ import annotations
 from typing import Literal as OneOf
 from typing import TypeAlias
 
-from msgspec import Struct
-
+from toolwire.syntax.annotations import Checked, SyntaxNode
 from toolwire.syntax.dialects import JSON, Dialect
-
-
-class _Node(Struct, frozen=True):
-    pass
-
 
 # Markers
 
 
-class Marker(_Node, frozen=True):
+class Marker(SyntaxNode, frozen=True):
     """A marker whose whitespace is part of its spelling."""
 
     text: str
 
 
-class Ahead(_Node, frozen=True):
+class Ahead(SyntaxNode, frozen=True):
     """Text that must come next, and is left for the following node to read. Never written."""
 
     text: str
@@ -40,40 +34,40 @@ class Ahead(_Node, frozen=True):
 # Structure
 
 
-class Choice(_Node, frozen=True):
+class Choice(SyntaxNode, frozen=True):
     """Alternatives. The renderer takes the first written one that can spell what it has."""
 
     options: tuple[Node, ...]
 
 
-class Accepted(_Node, frozen=True):
+class Accepted(SyntaxNode, frozen=True):
     """An alternative that is read without remark, and never written."""
 
     body: Node
 
 
-class Repaired(_Node, frozen=True):
+class Repaired(SyntaxNode, frozen=True):
     """An alternative that is damage with one reading: read with a note, and never written."""
 
     body: Node
     why: str
 
 
-class Repeat(_Node, frozen=True):
+class Repeat(SyntaxNode, frozen=True):
     """One or more of `body`."""
 
     body: Node
     between: Node = ()
 
 
-class AnyOrder(_Node, frozen=True):
+class AnyOrder(SyntaxNode, frozen=True):
     """Parts that are written in this order, and read in any order and number."""
 
     parts: tuple[Node, ...]
     between: Node = ()
 
 
-class Unmarked(_Node, frozen=True):
+class Unmarked(SyntaxNode, frozen=True):
     """Calls that open with ordinary punctuation, and so count only where no prose precedes them.
 
     As the body of a `Repaired`, they count anywhere, but only if the turn ends with them.
@@ -86,13 +80,13 @@ class Unmarked(_Node, frozen=True):
     """No call counts until `body` is complete."""
 
 
-class Call(_Node, frozen=True):
+class Call(SyntaxNode, frozen=True):
     """One call: it is complete where `body` ends."""
 
     body: Node
 
 
-class Arguments(_Node, frozen=True):
+class Arguments(SyntaxNode, frozen=True):
     """A call's arguments, zero or more. `each` holds one key and one value."""
 
     each: Node
@@ -115,20 +109,21 @@ Role: TypeAlias = OneOf[
     "header",  # neither written nor kept
     "stray",  # not written, and quoted in a note
 ]
+Spelling: TypeAlias = OneOf["plain", "bare", "json", "attribute"]
 
 
-class Word(_Node, frozen=True):
+class Word(SyntaxNode, frozen=True):
     """A short text that runs to the next marker."""
 
     role: Role
-    spelling: OneOf["plain", "bare", "json", "attribute"] = "plain"
+    spelling: Spelling = "plain"
     """`bare` holds no quotes, brackets or commas; `json` has the escapes of a JSON string;
     `attribute` has `&amp;` and `&quot;`."""
     dotted: bool = False
     """A name may carry a suffix after a dot, which is dropped."""
 
 
-class Raw(_Node, frozen=True):
+class Raw(SyntaxNode, frozen=True):
     """A value that runs to the next marker: a string as it is, anything else in `dialect`."""
 
     types: frozenset[str] | None = None
@@ -142,7 +137,7 @@ class Raw(_Node, frozen=True):
     """Python's backslash escapes are decoded. Such a value is only read: write a `Literal`."""
 
 
-class Literal(_Node, frozen=True):
+class Literal(SyntaxNode, frozen=True):
     """A value that shows its own type and end."""
 
     dialect: Dialect = JSON
@@ -150,7 +145,7 @@ class Literal(_Node, frozen=True):
     """The JSON types that are written this way; all by default."""
 
 
-class Elements(_Node, frozen=True):
+class Elements(SyntaxNode, frozen=True):
     """A value as the inside of an element, each of whose tags follows `prefix`.
 
     A string is raw, a number or boolean is JSON, an object is one child per key, and an array
@@ -160,11 +155,11 @@ class Elements(_Node, frozen=True):
     prefix: str
 
 
-class Packed(_Node, frozen=True):
+class Packed(SyntaxNode, frozen=True):
     """A JSON value that stands for all the arguments: an object in a string, or null. Read only."""
 
 
-class Block(_Node, frozen=True):
+class Block(Checked, frozen=True):
     """The markers around a stretch of free text."""
 
     opener: Node = ()

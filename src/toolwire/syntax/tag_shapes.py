@@ -1,5 +1,8 @@
 """Shapes of calls whose values stand raw between tags."""
 
+from __future__ import annotations
+
+from toolwire.syntax.annotations import checked
 from toolwire.syntax.literal_shapes import json_object
 from toolwire.syntax.nodes import (
     CONTAINER,
@@ -25,11 +28,13 @@ Tags = tuple[str, str]
 """An opener and its closer, each with its layout."""
 
 
+@checked
 def attribute(before: str, word: Word) -> Node:
     """`before"word"`, or with single quotes, or none."""
     return also((before + '"', word, '"'), (before + "'", word, "'"), (before, word))
 
 
+@checked
 def value_closer(closer: str, followers: tuple[str, ...], frame: str = "", line: str = "") -> Node:
     """A raw value's closer, which may be missing before one of the tags that follow it.
 
@@ -42,12 +47,14 @@ def value_closer(closer: str, followers: tuple[str, ...], frame: str = "", line:
     return either(spellings, *(missing(tag, ahead) for ahead in aheads)), closer.removeprefix(tag)
 
 
+@checked
 def closer_before(closer: Node, *followers: Node) -> Node:
     """A call's closer. Where it is missing, one of `followers` shows that the last value ended."""
     aheads = (Ahead(fixed_text(follower).strip()) for follower in followers)
     return either(closer, *(missing(closer, ahead) for ahead in aheads))
 
 
+@checked
 def raw_value(
     opener: str, raw: Raw, closer: str, followers: tuple[str, ...], frame: str = "", line: str = ""
 ) -> Node:
@@ -62,6 +69,7 @@ def raw_value(
     )
 
 
+@checked
 def section(tags: Tags, call: Node, between: str = "") -> Node:
     """All of a turn's calls between two markers. A call streams without the first one, too."""
     opener, closer = tags
@@ -72,6 +80,7 @@ def section(tags: Tags, call: Node, between: str = "") -> Node:
     )
 
 
+@checked
 def pairs(
     call: Tags,
     key: Tags,
@@ -95,6 +104,7 @@ def pairs(
     return Call((call[0], body, closer_before(call[1], call[0])))
 
 
+@checked
 def wrapped(tags: tuple[Node, Node], opener: str, body: Node, other_body: Node = ()) -> Node:
     """One call in a wrapper of its own: `body`, which starts with `opener`, or `other_body`."""
     before, after = tags
@@ -103,6 +113,7 @@ def wrapped(tags: tuple[Node, Node], opener: str, body: Node, other_body: Node =
     return Call(either((before, inside, end), missing(before, (body, tolerated(after)))))
 
 
+@checked
 def function(
     wrapper: Tags,
     raw: Raw = Raw(),
@@ -121,6 +132,7 @@ def function(
     return wrapped(((wrapper[0], layout), wrapper[1]), "<function=", body, other_body)
 
 
+@checked
 def parameters(prefix: str, layout: str = "\n", frame: str = "", closer: str = "") -> Arguments:
     """`<parameter name="key">…</parameter>`, repeated up to `closer`, each tag after `prefix`."""
     opener = f"<{prefix}parameter name="
@@ -129,6 +141,7 @@ def parameters(prefix: str, layout: str = "\n", frame: str = "", closer: str = "
     return Arguments((attribute(opener, KEY), value))
 
 
+@checked
 def invoke(
     followers: tuple[str, ...],
     prefix: str = "",
@@ -142,10 +155,12 @@ def invoke(
     return attribute(opener, name), ">" + layout, parameters(prefix, layout, frame), closer
 
 
+@checked
 def invoke_section(tags: Tags, prefix: str = "") -> Node:
     return section(tags, Call(invoke(tags[1:], prefix)), "\n")
 
 
+@checked
 def flagged_invoke_section(prefix: str, name: str) -> Node:
     """A section of `invoke` calls whose parameters say `string="true"` or `string="false"`."""
     tags = (f"<{prefix}{name}>\n", f"\n</{prefix}{name}>")

@@ -1,0 +1,78 @@
+"""Holds the arguments of the description language to their annotations, as they are given.
+
+A description is used much later, where a wrong type would no longer show its cause. The modules
+that use these checks postpone their annotations, so each is looked up by its text.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from msgspec import Struct
+
+from toolwire.mistakes import wrong_type
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Checked(Struct, frozen=True):
+    def __post_init__(self) -> None:
+        for name, annotation in type(self).__annotations__.items():
+            _check(name, getattr(self, name), annotation)
+
+
+class SyntaxNode(Checked, frozen=True):
+    """A node that is neither a string nor a tuple."""
+
+
+def checked(shape: Callable[P, T]) -> Callable[P, T]:
+    # `inspect` would do, but importing it adds a fifth to the time before a first parse.
+    code, annotations = shape.__code__, shape.__annotations__
+    positional = code.co_varnames[: code.co_argcount]
+    starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :][:1]
+
+    @wraps(shape)
+    def checking(*args: P.args, **kwargs: P.kwargs) -> T:
+        given = zip(positional + starred * len(args), args, strict=False)
+        for name, value in (*given, *kwargs.items()):
+            if name in annotations:
+                _check(name, value, annotations[name])
+        return shape(*args, **kwargs)
+
+    return checking
+
+
+def _check(name: str, value: object, annotation: str) -> None:
+    if value is None and annotation.endswith(" | None"):
+        return
+    annotation = annotation.removesuffix(" | None")
+    if annotation in _GROUPS:
+        wanted, kinds, size, each = _GROUPS[annotation]
+        if not isinstance(value, kinds):
+            raise wrong_type(name, value, wanted)
+        if size and len(value) != size:
+            raise TypeError(f"{name} must be {wanted}, not {len(value)} of them")
+        for entry in value:
+            _check(f"each entry of {name}", entry, each)
+    elif annotation == "Node":
+        if isinstance(value, tuple):
+            for part in value:
+                _check(name, part, annotation)
+        elif not isinstance(value, str | SyntaxNode):
+            raise wrong_type(name, value, "made of strings, tuples and nodes")
+    elif annotation in ("str", "Role", "Spelling"):
+        if not isinstance(value, str):
+            raise wrong_type(name, value, "a string")
+    elif annotation not in (kind.__name__ for kind in type(value).__mro__):
+        raise wrong_type(name, value, f"of the type {annotation}")
+
+
+# In words, the types that will do, the number of entries if that is fixed, and an entry's type.
+_GROUPS: dict[str, tuple[str, Any, int, str]] = {
+    "tuple[Node, ...]": ("a tuple", tuple, 0, "Node"),
+    "tuple[str, ...]": ("a tuple of strings", tuple | list, 0, "str"),
+    "frozenset[str]": ("a frozenset of type names", frozenset, 0, "str"),
+    "Tags": ("an opener and a closer", tuple | list, 2, "str"),
+    "tuple[Node, Node]": ("an opener and a closer", tuple | list, 2, "Node"),
+}
