@@ -8,12 +8,13 @@ import sys
 import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
+from tests.detection.test_response_template import ACT, ACT_CHAT, checkpoint, response
 from toolwire.formats import resolve
 from toolwire.gateway.conversation import read_conversation
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.prompts import Prompter
 from toolwire.gateway.settings import Settings
-from toolwire.gateway.sources import open_prompter
+from toolwire.gateway.sources import open_prompter, settled
 from toolwire.models import Model
 from toolwire.parsing import starts_in_reasoning
 
@@ -334,3 +335,10 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, format, extra):
     (tmp_path / ("tekken.json" if extra == "mistral" else "tokenizer.json")).write_text("{}")
     with pytest.raises(ValueError, match=rf"toolwire\[{extra}\]"):
         open_prompter(Settings(str(tmp_path), format))
+
+
+@pytest.mark.parametrize("backend", ["vllm", "chat"])
+def test_the_checkpoints_own_response_template(tmp_path, backend):
+    folder = checkpoint(tmp_path, ACT_CHAT, response(ACT))
+    [format] = settled(Settings(str(folder), "hf", backend)).formats
+    assert "<act>" in "".join(format.markers)

@@ -3,6 +3,7 @@
 import pytest
 
 import toolwire
+from tests.detection.test_response_template import ACT, ACT_CHAT, response
 from toolwire.formats import resolve
 from toolwire.plugins.deployment import Decoder, Deployment
 from toolwire.plugins.tokens import Tokens
@@ -126,3 +127,12 @@ def test_a_server_that_takes_no_grammar_runs_free_and_refuses_a_forced_call(tags
     assert deployment.guide(terms(OPEN, "none")) is None
     with pytest.raises(ValueError, match="tool_choice cannot force a call here, because it dreams"):
         deployment.guide(terms(OPEN, "required"))
+
+
+@pytest.mark.parametrize("name", ["toolwire-hf", "toolwire-response_template"])
+def test_the_checkpoints_own_response_template(name):
+    tokenizer = Characters()
+    tokenizer.chat_template, tokenizer.response_template = ACT_CHAT, response(ACT)
+    reply = Deployment("vllm", name, tokenizer).reply(terms("<bot>"), "", whole_calls=True)
+    [call] = reply.read('<act>{"name": "find", "arguments": {"q": "a"}}</act>').calls
+    assert (call.name, reply.notes) == ("find", [])

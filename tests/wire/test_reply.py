@@ -94,3 +94,16 @@ def test_a_reply_that_is_read_at_once_sends_no_part_of_a_call():
     reply = Reply("hermes", Terms.of(TOOLS))
     message = reply.read(call(a="x" * 2000) + call(a="x" * 2000)[:-100])
     assert (len(message.calls), reply.calls_sent, reply.finish_reason) == (1, 1, "tool_calls")
+
+
+def test_a_long_call_that_is_rescued_comes_twice_in_a_stream_and_once_when_read():
+    schema = {"properties": {"text": {"type": "string"}, "path": {"type": "string"}}}
+    terms = Terms.of([{"name": "f", "parameters": schema}], reasoning_open=False)
+    text = f"<tool_call>f<arg_key>text</arg_key><arg_value>{'word ' * 300}</arg_value>"
+    text += "path</arg_key><arg_value>a</arg_value></tool_call>"
+    streamed, whole = Reply("glm47", terms), Reply("glm47", terms)
+    pieces = [*(piece for letter in text for piece in streamed.feed(letter)), *streamed.finish()]
+    [sent], [read] = gather(pieces).calls, whole.read(text).calls
+    assert sent.arguments == read.arguments
+    assert (streamed.calls_sent, streamed.finish_reason) == (2, "length")
+    assert (whole.calls_sent, whole.finish_reason) == (1, "tool_calls")

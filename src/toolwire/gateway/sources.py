@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from toolwire.detection import detect
+from toolwire.detection import format_for
+from toolwire.formats import RESPONSE_TEMPLATE_NAMES
 from toolwire.gateway.backends.llamacpp import choose_model
 from toolwire.gateway.errors import ApiError
 from toolwire.gateway.history import History
@@ -33,8 +34,9 @@ def settled(settings: Settings) -> Settings:
         if not settings.model or (len(listed) > 1 and settings.model in listed):
             name = choose_model(listed, settings.model)
             settings = replace(settings, model=name, files_from_engine=True)
-    if settings.format is None and settings.backend != "chat":
-        return replace(settings, format=detect(open_model(settings)))
+    detects = settings.format is None and settings.backend != "chat"
+    if detects or settings.format in RESPONSE_TEMPLATE_NAMES:
+        return replace(settings, format=format_for(open_model(settings), settings.format))
     return settings
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-import toolwire
 from toolwire.capture import Capture
+from toolwire.detection import detect, format_for
 from toolwire.formats import resolve
 from toolwire.grammar import constrain, xgrammar_holds_tags
 from toolwire.plugins.fallback import with_json_calls
@@ -54,7 +54,7 @@ class Deployment:
         self.settings = settings = PluginSettings.read(parser_name)
         if tokenizer is None:
             raise ValueError("toolwire needs the model's tokenizer: do not skip its initialisation")
-        self.format = resolve(settings.format, engine) if settings.format else _detect(tokenizer)
+        self.format = _format_of(tokenizer, settings.format, engine)
         self.tokens = Tokens(self.format, tokenizer)
         self.is_open = False
         self._decoder = Decoder()
@@ -153,11 +153,13 @@ def _strict(tools: Tools) -> Tools:
     return Tools({"name": name, "parameters": tools.schema(name), "strict": True} for name in tools)
 
 
-def _detect(tokenizer: Any) -> Format:
+def _format_of(tokenizer: Any, name: str | None, engine: str) -> Format:
+    if name:
+        return format_for(tokenizer, name, engine)
     if "[TOOL_CALLS]" in control_tokens(tokenizer):
         return resolve("mistral")
     try:
-        return toolwire.detect(tokenizer)
+        return detect(tokenizer)
     except ValueError as error:
         hint = "Name the format in both flags, as in toolwire-hermes, or set TOOLWIRE_FORMAT."
         raise ValueError(f"{error}\n{hint}") from error

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolwire.events import CallEnd, Content, Reasoning
-from toolwire.wire.pieces import CallDelta, Piece, gather
+from toolwire.wire.pieces import CallDelta, Piece, checked, gather
 
 
 def to_delta(pieces: Iterable[Piece]) -> dict[str, Any]:
@@ -12,7 +12,7 @@ def to_delta(pieces: Iterable[Piece]) -> dict[str, Any]:
     reasoning: list[str] = []
     content: list[str] = []
     calls: dict[int, list[CallDelta]] = {}
-    for piece in pieces:
+    for piece in checked(pieces):
         if type(piece) is Content:
             content.append(piece.text)
         elif type(piece) is Reasoning:
@@ -33,7 +33,7 @@ def to_delta(pieces: Iterable[Piece]) -> dict[str, Any]:
 def to_message(pieces: Iterable[Piece]) -> dict[str, Any]:
     """The assistant message of a whole reply, from all the pieces of a `Relay(hold=None)`."""
     ended: list[Piece] = []
-    for piece in pieces:
+    for piece in checked(pieces):
         if type(piece) is not CallEnd:
             ended += [piece, CallEnd(piece.index)] if type(piece) is CallDelta else [piece]
     return gather(ended).to_openai()

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from toolwire.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Reasoning
 from toolwire.message import Message
+from toolwire.mistakes import expect
 
 
 class CallDelta(Struct, frozen=True, gc=False):
@@ -33,8 +34,16 @@ def gather(pieces: Iterable[Piece]) -> Message:
     return Message.from_events(_events(pieces))
 
 
-def _events(pieces: Iterable[Piece]) -> Iterator[Event]:
+def checked(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    if type(pieces) is not list:
+        expect("pieces", pieces, Iterable, "a list of a reply's pieces")
     for piece in pieces:
+        expect("each of pieces", piece, Piece, "a reply's piece")
+        yield piece
+
+
+def _events(pieces: Iterable[Piece]) -> Iterator[Event]:
+    for piece in checked(pieces):
         if isinstance(piece, CallDelta):
             if piece.id is not None:
                 yield CallStart(piece.index, piece.id, piece.name or "")

@@ -20,7 +20,9 @@ from toolwire.events import (
     Note,
     Reasoning,
 )
+from toolwire.mistakes import expect, wrong_type
 from toolwire.syntax import Ids
+from toolwire.wire.arguments import expect_flag, expect_function, strings
 from toolwire.wire.choice import read_choice
 from toolwire.wire.pieces import CallDelta, Piece, Pulse
 
@@ -32,6 +34,7 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 
 def parse_hold(text: str) -> int | None:
     """Read `hold` from a flag or an environment variable."""
+    expect("text", text, str, "a string")
     if text == "unlimited":
         return None
     if not text.isdecimal():
@@ -81,6 +84,14 @@ class Relay:
         pulse_seconds: float = 3.0,
         mark_ends: bool = False,
     ) -> None:
+        expect("hold", hold, int | None, "a number of characters or None")
+        if hold is not None and hold < 0:
+            raise ValueError(f"hold must be a number of characters or None, not {hold}")
+        expect_flag("parallel", parallel)
+        expect_flag("mark_ends", mark_ends)
+        expect_function("new_id", new_id)
+        expect_function("on_note", on_note)
+        expect("pulse_seconds", pulse_seconds, int | float, "a number")
         mode, self._only, single = read_choice(tool_choice)
         self.calls_sent = 0
         self.looping = False
@@ -88,7 +99,7 @@ class Relay:
         self._max_calls = 0 if mode == "none" else None if parallel and not single else 1
         self._mark_ends = mark_ends
         self._dropped = self._left_open = False
-        self._used_ids = set(used_ids)
+        self._used_ids = set(strings("used_ids", used_ids))
         self._new_id = new_id
         self._on_note = on_note
         self._pulse_seconds = pulse_seconds
@@ -105,6 +116,8 @@ class Relay:
 
         `last` says that no more will come, which drops a call that is still open.
         """
+        if type(events) is not list:
+            expect("events", events, Sequence, "a list of a parser's events")
         if len(events) == 1 and not last:
             # Nearly every token is one event that needs no decision.
             event = events[0]
@@ -134,6 +147,8 @@ class Relay:
                 self._drop(pieces)
             elif type(event) is Note:
                 self._note(event)
+            else:
+                raise wrong_type("each of events", event, "a parser's event")
         if last:
             self._drop(pieces)
         elif pieces:
@@ -152,6 +167,8 @@ class Relay:
 
     def finish_reason(self, finish: Finish) -> FinishReason:
         """OpenAI's `finish_reason`, once the parser's last events have been fed."""
+        if finish not in ("stop", "length"):
+            raise ValueError(f"finish must be 'stop' or 'length', not {finish!r}")
         if finish == "length" or self.broken:
             return "length"
         return "tool_calls" if self.calls_sent else "stop"

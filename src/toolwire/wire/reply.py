@@ -1,13 +1,15 @@
 """One reply: the model's raw text in, the pieces to send out."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 from toolwire.events import Event, Finish, Note
 from toolwire.formats import resolve
 from toolwire.message import Message
+from toolwire.mistakes import expect, wrong_type
 from toolwire.parsing import Parser
 from toolwire.syntax import Format
+from toolwire.wire.arguments import expect_flag, expect_function
 from toolwire.wire.pieces import Piece, gather
 from toolwire.wire.relay import DEFAULT_HOLD, FinishReason, Relay
 from toolwire.wire.stops import Stops
@@ -15,6 +17,7 @@ from toolwire.wire.terms import Terms
 
 Ending = Literal["stop", "length", "stop_string"]
 """The model ended its turn, ran into a limit, or was cut by the engine at a stop string."""
+_ENDINGS = get_args(Ending)
 
 
 class Reader(Protocol):
@@ -57,6 +60,13 @@ class Reply:
         rewrite: Callable[[Sequence[Event]], Sequence[Event]] | None = None,
         parser: Reader | None = None,
     ) -> None:
+        expect("terms", terms, Terms, "a Terms, from Terms.of")
+        expect_flag("keep_text", keep_text)
+        expect_flag("abortable", abortable)
+        expect_function("on_note", on_note)
+        expect_function("rewrite", rewrite)
+        if parser is not None and not (hasattr(parser, "feed") and hasattr(parser, "finish")):
+            raise wrong_type("parser", parser, "an object with feed and finish")
         self.format = format = resolve(format)
         self.terms = terms
         self.ending: Ending | None = None
@@ -91,6 +101,8 @@ class Reply:
 
     def feed(self, text: str) -> Sequence[Piece]:
         """What to send now, in order. Call it for every chunk, until the reply has `ended`."""
+        if not isinstance(text, str):
+            raise wrong_type("text", text, "a string")
         if self._chunks is not None:
             self._chunks.append(text)
         events = self._parser.feed(text)
@@ -100,6 +112,8 @@ class Reply:
 
     def finish(self, ending: Ending = "stop") -> Sequence[Piece]:
         """The last pieces. If the reply had `ended` by itself, `ending` does not count."""
+        if ending not in _ENDINGS:
+            raise ValueError(f"ending must be one of {', '.join(_ENDINGS)}, not {ending!r}")
         events: Sequence[Event] = ()
         if self.ended:
             ending = "length" if self.stop_string is None else "stop_string"

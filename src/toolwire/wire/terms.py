@@ -1,13 +1,15 @@
 """What a request asks of its reply, in no API's shapes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from msgspec import Struct, structs
 
+from toolwire.mistakes import expect, wrong_type
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import Format
 from toolwire.tools import Tools, field
+from toolwire.wire.arguments import expect_flag, strings
 from toolwire.wire.choice import Mode, read_choice
 
 
@@ -42,6 +44,10 @@ class Terms(Struct, frozen=True):
         reasoning_open: bool | None = None,
     ) -> Self:
         """Raises ValueError for a choice that cannot be read, or that the tools cannot meet."""
+        expect("parallel", parallel, int | None, "True or False")
+        expect_flag("json_answer", json_answer)
+        _check_start(prompt, reasoning_open)
+        stops = strings("stop", [stop] if isinstance(stop, str) else () if stop is None else stop)
         offered = Tools.of(tools)
         mode, only, single = read_choice(tool_choice)
         for name in only or ():
@@ -55,10 +61,10 @@ class Terms(Struct, frozen=True):
             offered,
             mode,
             None if mode == "none" else only,
-            parallel is not False and not single,
-            tuple(used_ids),
+            parallel != 0 and not single,
+            strings("used_ids", used_ids),
             json_answer,
-            tuple(filter(None, [stop] if isinstance(stop, str) else stop or ())),
+            tuple(filter(None, stops)),
             prompt,
             reasoning_open,
         )
@@ -70,6 +76,8 @@ class Terms(Struct, frozen=True):
         `tools` are those that the model is shown, if they are not the request's own. Stop strings
         are left to the engine that took the request.
         """
+        if not (isinstance(request, Mapping) or hasattr(request, "tools")):
+            raise wrong_type("request", request, "a dict or an engine's request")
         offered = Tools.of(field(request, "tools") if tools is None else tools)
         history = field(request, "messages") or field(request, "input")
         answer = field(request, "response_format") or field(field(request, "text"), "format")
@@ -105,10 +113,12 @@ class Terms(Struct, frozen=True):
 
     def starting(self, *, prompt: str | None = None, reasoning_open: bool | None = None) -> Self:
         """These terms with another start, for a server that renders its prompt later."""
+        _check_start(prompt, reasoning_open)
         return structs.replace(self, prompt=prompt, reasoning_open=reasoning_open)
 
     def opens_in_reasoning(self, format: Format) -> bool:
         """Whether the reply starts inside reasoning. With no start given, the family's default."""
+        expect("format", format, Format, "a Format")
         if self.reasoning_open is not None:
             return self.reasoning_open
         if self.prompt is None:
@@ -116,6 +126,12 @@ class Terms(Struct, frozen=True):
         return starts_in_reasoning(format, self.prompt)
 
 
+def _check_start(prompt: object, reasoning_open: object) -> None:
+    expect("prompt", prompt, str | None, "a string")
+    expect("reasoning_open", reasoning_open, int | None, "True, False or None")
+
+
 def _answered_ids(history: list[Any]) -> list[str]:
     """Read from the results, since an engine may hold the calls in one-shot iterators."""
-    return [id for item in history if (id := field(item, "tool_call_id") or field(item, "call_id"))]
+    ids = (field(item, "tool_call_id") or field(item, "call_id") for item in history)
+    return [id for id in ids if isinstance(id, str)]
