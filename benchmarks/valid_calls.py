@@ -9,7 +9,8 @@ import jsonschema
 import torch
 
 import toolwire
-from examples.constrained_transformers import MODEL, Masks, load
+from examples.constrained_transformers import MODEL, load
+from toolwire.transformers import GrammarProcessor, PerPrompt
 
 TEXT, DATE = {"type": "string"}, {"type": "string", "format": "date"}
 
@@ -123,7 +124,7 @@ def is_valid(reply, name, schema):
 
 def sample(loaded, tools, questions, choices):
     """A reply to each question under each tool choice, where None means no grammar."""
-    model, tokenizer, vocabulary = loaded
+    model, tokenizer = loaded
     format = toolwire.detect(tokenizer)
     rows = [(question, choice) for question in questions for choice in choices]
     prompts = [
@@ -135,9 +136,9 @@ def sample(loaded, tools, questions, choices):
         )
         for question, _ in rows
     ]
-    constraints = [
-        choice and toolwire.constrain(format, tools, tool_choice=choice, prompt=prompt)
-        for prompt, (_, choice) in zip(prompts, rows, strict=True)
+    grammars = [
+        choice and GrammarProcessor(format, tools, tokenizer=tokenizer, tool_choice=choice)
+        for _, choice in rows
     ]
 
     # The prompts begin alike, so that part is computed once and the padding follows it.
@@ -155,15 +156,14 @@ def sample(loaded, tools, questions, choices):
         ids,
         attention_mask=(ids != pad).long(),
         past_key_values=cache,
-        logits_processor=[Masks(tokenizer, vocabulary, constraints)],
+        logits_processor=[PerPrompt(grammars)],
         max_new_tokens=128,
         do_sample=True,
         temperature=1.0,
     )
     for (_, choice), prompt, written in zip(rows, prompts, output[:, width:], strict=True):
-        text, ended, _ = tokenizer.decode(written).partition(tokenizer.eos_token)
-        finish = "stop" if ended else "length"
-        yield choice, toolwire.parse(text, format, tools, prompt=prompt, finish=finish), bool(ended)
+        reply = toolwire.parse_tokens(written, format, tools, tokenizer=tokenizer, prompt=prompt)
+        yield choice, reply, tokenizer.eos_token_id in written
 
 
 def count(model, choices, seeds=1):

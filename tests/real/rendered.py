@@ -70,10 +70,10 @@ TURNS = {
     "empty string": _writes(""),
     "strings like other types": _writes("123", "true", "null", '{"a": [1]}'),
     "numbers and booleans": Turn(
-        calls=[("configure", {"count": -9007199254740993, "ratio": 0.25, "on": False})]
+        calls=[("configure", {"count": -9007199254740993, "on": False, "ratio": 0.25})]
     ),
     "containers": Turn(
-        calls=[("configure", {"tags": ["é", 1, None, []], "map": {"a b": {'"': "\n", "t": True}}})]
+        calls=[("configure", {"map": {"a b": {'"': "\n", "t": True}}, "tags": ["é", 1, None, []]})]
     ),
 }
 

@@ -14,7 +14,7 @@ from toolwire.syntax import Format
 from toolwire.wire import Terms
 
 
-def captured_case(line: dict[str, Any], chosen: str | None) -> Case:
+def captured_case(line: dict[str, Any], chosen: str | Format | None) -> Case:
     """`chosen` is the user's format, in place of the one that the line names."""
     if line["version"] != VERSION:
         raise ValueError(f"it has version {line['version']!r}, and this release reads {VERSION}")
@@ -32,7 +32,7 @@ def captured_case(line: dict[str, Any], chosen: str | None) -> Case:
 
 
 @lru_cache(maxsize=32)
-def _format(stored: str, suffix: str, chosen: str | None) -> Format:
+def _format(stored: str, suffix: str, chosen: str | Format | None) -> Format:
     name = stored.removesuffix(JSON_CALLS)
     # `resolve` would run a Python file, which only the user may ask for.
     if chosen is None and name not in all_names():

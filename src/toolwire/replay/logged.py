@@ -4,18 +4,15 @@ from typing import Any
 
 from msgspec import convert
 
-from toolwire.detection import detect
+from toolwire.detection import format_for
 from toolwire.events import Finish
-from toolwire.formats import resolve
 from toolwire.models import Model, end_of_turn_ids
 from toolwire.parsing import boundaries, starts_in_reasoning
+from toolwire.parsing.tokens import prompt_tail
 from toolwire.replay.case import Case
-from toolwire.replay.detokenizer import Detokenizer
 from toolwire.replay.responses import LoggedChoice, read_choices, unwrapped
+from toolwire.replay.vocabulary import FileVocabulary
 from toolwire.wire import Terms
-
-_TAIL_TOKENS = 32
-"""Longer than any template's generation prompt."""
 
 
 class LoggedModel:
@@ -23,8 +20,8 @@ class LoggedModel:
 
     def __init__(self, source: str, format: str | None) -> None:
         model = Model(source)
-        self._tokens = tokens = Detokenizer(model)
-        self._format = resolve(format) if format else detect(model)
+        self._tokens = tokens = FileVocabulary(model)
+        self._format = format_for(model, format)
         self._ends = end_of_turn_ids(
             [*self._format.end_of_turn, model.special_tokens.get("eos_token", "")],
             lambda text: [tokens.controls[text]] if text in tokens.controls else [],
@@ -37,7 +34,7 @@ class LoggedModel:
         terms, cases = Terms.of_request(request), []
         for choice in read_choices(line["response"], fallback_id):
             text, finish = self._text(choice, request)
-            start = terms.starting(reasoning_open=self._opens_in_reasoning(choice, request, text))
+            start = terms.starting(reasoning_open=self._opens_in_reasoning(choice, text))
             cases.append(Case(choice.id, self._format, start, text, finish, engines=choice.message))
         return cases
 
@@ -54,11 +51,9 @@ class LoggedModel:
         ended = choice.finish_reason in ("stop", "tool_calls") and choice.matched is None
         return text, "stop" if ended else "length"
 
-    def _opens_in_reasoning(self, choice: LoggedChoice, request: dict[str, Any], text: str) -> bool:
-        if ids := choice.prompt_ids:
-            tail = ids if request.get("continue_final_message") else ids[-_TAIL_TOKENS:]
-            known = [id for id in tail if 0 <= id < self._tokens.size]  # Others stand for images.
-            return starts_in_reasoning(self._format, self._tokens.decode(known))
+    def _opens_in_reasoning(self, choice: LoggedChoice, text: str) -> bool:
+        if prompt := prompt_tail(self._format, self._tokens.pieces, choice.prompt_ids):
+            return starts_in_reasoning(self._format, prompt)
         # A logger may leave the prompt's ids out, since they are long.
         openers, closers, _ = boundaries(self._format)
         if self._format.opener or text.lstrip().startswith(openers):

@@ -10,7 +10,7 @@ from tests.real.plugins.schemas import WEATHER, WRITE
 from tests.real.rigs import ENGINES, mistral_model
 from toolwire.cli import main
 from toolwire.models import Model
-from toolwire.replay.detokenizer import Detokenizer
+from toolwire.replay.vocabulary import FileVocabulary
 
 OSLO = ("weather", {"city": "Oslo 海", "days": 2})
 
@@ -55,4 +55,4 @@ def test_a_tekken_vocabulary_decodes_as_in_mistrals_library(tmp_path, version):
     theirs = Tekkenizer.from_file(mistral_model(tmp_path, version) / "tekken.json")
     text = ' {"city": "Tromsø 海 🌧"}\n'
     ids = [theirs.get_special_token("[TOOL_CALLS]"), *theirs.encode(text, bos=False, eos=True)]
-    assert Detokenizer(Model(tmp_path)).decode(ids) == f"[TOOL_CALLS]{text}</s>"
+    assert FileVocabulary(Model(tmp_path)).decode(ids) == f"[TOOL_CALLS]{text}</s>"

@@ -1,19 +1,18 @@
 """Decoding with transformers, under llguidance's masks."""
 
-import codecs
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import llguidance
-import llguidance.hf
 import torch
 import transformers
 
 from toolwire.gateway.backends.base import Generation, Logprob, Outcome
 from toolwire.gateway.conversation import Sampling
 from toolwire.gateway.errors import ApiError
+from toolwire.masks import Mask, mask_vocabulary, restrict
+from toolwire.parsing.detokenizer import Detokenizer
+from toolwire.pieces import Pieces, TokenizerPieces
 
 # A long prompt is read in steps of this many tokens, between which other generations get theirs.
 _PREFILL_TOKENS = 128
@@ -31,26 +30,24 @@ class LocalModel:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(
             source, trust_remote_code=False
         )
+        self._pieces = TokenizerPieces(self._tokenizer)
         config = self._model.config.get_text_config()
-        self._size = max(config.vocab_size, len(self._tokenizer))
         # Recurrent layers cannot be relied on to take a prompt in parts.
         layers = getattr(config, "layer_types", None) or ()
         self._reads_in_steps = not any(
             word in layer for layer in layers for word in ("mamba", "linear", "conv")
         )
-        self._vocabulary = functools.cache(self._load_vocabulary)
 
-    def mask(self, lark: str | None, end_ids: list[int]) -> llguidance.LLMatcher | None:
-        vocabulary = self._vocabulary(*end_ids)
+    def mask(self, lark: str | None, end_ids: list[int]) -> Mask | None:
         if lark is None:
             return None
-        matcher = llguidance.LLMatcher(vocabulary, lark, log_level=0)
-        if matcher.is_error():
-            raise ApiError(400, "invalid_schema", f"the grammar is refused: {matcher.get_error()}")
-        return matcher
+        try:
+            return Mask.compile(mask_vocabulary(self._tokenizer, end_ids), lark)
+        except ValueError as error:
+            raise ApiError(400, "invalid_schema", str(error)) from None
 
     def steps(
-        self, generation: Generation, mask: llguidance.LLMatcher | None, outcome: Outcome
+        self, generation: Generation, mask: Mask | None, outcome: Outcome
     ) -> Iterator[str | None]:
         """One pass of the model a step: None while it reads the prompt, then each token's text."""
         prompt, cache = generation.prompt, None
@@ -59,8 +56,7 @@ class LocalModel:
             logits, cache = self._forward(prompt[start : start + size], cache)
             yield None
         sampler = _Sampler(generation.sampling, prompt, len(logits))
-        vocabulary = self._vocabulary(*generation.end_ids)
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        detokenizer = Detokenizer(self._pieces, continued=True)
         while True:
             token = sampler.sample(logits, _allowed(mask, len(logits)))
             outcome.tokens += 1
@@ -70,13 +66,13 @@ class LocalModel:
                 return
             if generation.top_logprobs is not None:
                 outcome.logprobs.append(
-                    _logprob(logits, token, generation.top_logprobs, vocabulary)
+                    _logprob(logits, token, generation.top_logprobs, self._pieces)
                 )
             if mask is not None:
-                mask.consume_token(token)
+                mask.take(token)
             if outcome.tokens == generation.max_tokens:
                 outcome.finish = "length"
-            yield decoder.decode(vocabulary.decode_bytes([token]))
+            yield detokenizer.add([token])
             logits, cache = self._forward([token], cache)
 
     def _forward(self, ids: list[int], cache: Any) -> tuple[Any, Any]:
@@ -85,25 +81,20 @@ class LocalModel:
             output = self._model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
         return output.logits[0, -1].float().cpu(), output.cache
 
-    def _load_vocabulary(self, *end_ids: int) -> llguidance.LLTokenizer:
-        return llguidance.hf.from_tokenizer(self._tokenizer, self._size, list(end_ids) or None)
+
+def _allowed(mask: Mask | None, size: int) -> Any:
+    try:
+        return None if mask is None else mask.allowed(size)
+    except RuntimeError as error:
+        raise ApiError(500, "grammar_failed", str(error)) from None
 
 
-def _allowed(mask: llguidance.LLMatcher | None, size: int) -> Any:
-    if mask is None:
-        return None
-    allowed = torch.frombuffer(bytearray(mask.compute_logit_bias()), dtype=torch.uint8)
-    if mask.is_error():  # Its mask would now force an end of turn, which looks complete.
-        raise ApiError(500, "grammar_failed", "the grammar passed one of llguidance's limits")
-    return allowed[:size].bool()
-
-
-def _logprob(logits: Any, token: int, top: int, vocabulary: llguidance.LLTokenizer) -> Logprob:
+def _logprob(logits: Any, token: int, top: int, pieces: Pieces) -> Logprob:
     """Of the model's own distribution, before any mask or penalty, as in vLLM."""
     logprobs = logits.log_softmax(0)
 
     def of(token: int) -> Logprob:
-        data = vocabulary.decode_bytes([token])
+        data = pieces.bytes_of(token)
         return Logprob(data.decode(errors="replace"), float(logprobs[token]), list(data))
 
     chosen = of(token)
@@ -134,7 +125,7 @@ class _Sampler:
         logits -= sampling.frequency_penalty * self._written
         logits -= sampling.presence_penalty * (self._written > 0)
         if allowed is not None:
-            logits[~allowed] = -torch.inf
+            logits = restrict(logits, allowed)
         token = int(logits.argmax()) if sampling.temperature < 1e-5 else self._draw(logits)
         self._seen[token] = True
         self._written[token] += 1

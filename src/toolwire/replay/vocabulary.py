@@ -1,20 +1,21 @@
-"""Token ids to text with its control tokens, without torch or the model's own code."""
+"""A model's vocabulary from its files, without torch or the model's own code."""
 
 import json
 from base64 import b64decode
-from collections.abc import Callable
 from pathlib import Path
 
 from toolwire.models import Model
+from toolwire.parsing.detokenizer import decode
+from toolwire.pieces import Piece, Pieces, TokenizerPieces
 
 _TEKKEN_CONTROLS = {1: "<s>", 2: "</s>", 3: "[INST]", 4: "[/INST]", 9: "[TOOL_CALLS]"}
 """Those that bear on a reply, of a tekken.json that lists none."""
 
 
-class Detokenizer:
+class FileVocabulary:
     def __init__(self, model: Model) -> None:
         self.controls = {text: token.id for text, token in model.added_tokens.items()}
-        self._decode: Callable[[list[int]], str]
+        self.pieces: Pieces
         if path := model.file("tokenizer.json"):
             self._load_tokenizers(path)
         elif path := model.file("tiktoken.model"):
@@ -29,7 +30,7 @@ class Detokenizer:
         if ids and not 0 <= min(ids) <= max(ids) < self.size:
             unknown = next(id for id in ids if not 0 <= id < self.size)
             raise ValueError(f"the token {unknown} is not in the vocabulary of this --model")
-        return self._decode(ids)
+        return decode(self.pieces, ids)
 
     def _load_tokenizers(self, path: Path) -> None:
         try:
@@ -47,12 +48,13 @@ class Detokenizer:
         later = sorted((id, text) for text, id in self.controls.items() if id >= known)
         tokenizer.add_special_tokens([text for _, text in later])
         self.size: int = tokenizer.get_vocab_size()
-        self._decode = lambda ids: tokenizer.decode(ids, skip_special_tokens=False)
+        self.pieces = TokenizerPieces(tokenizer)
 
     def _load_tekken(self, path: Path) -> None:
         try:
             tekken = json.loads(path.read_bytes())
             first = tekken["config"]["default_num_special_tokens"]
+            pieces: dict[int, Piece]
             pieces = {first + t["rank"]: b64decode(t["token_bytes"]) for t in tekken["vocab"]}
             listed = {t["rank"]: t["token_str"] for t in tekken.get("special_tokens") or ()}
         except (ValueError, KeyError, TypeError):
@@ -60,8 +62,7 @@ class Detokenizer:
         self.controls = {text: id for id, text in (listed or _TEKKEN_CONTROLS).items()}
         self._load_table(pieces)
 
-    def _load_table(self, pieces: dict[int, bytes]) -> None:
-        pieces |= {id: text.encode() for text, id in self.controls.items()}
+    def _load_table(self, pieces: dict[int, Piece]) -> None:
+        pieces |= {id: text for text, id in self.controls.items()}
         self.size = max(pieces, default=0) + 1
-        table = [pieces.get(id, b"") for id in range(self.size)]
-        self._decode = lambda ids: b"".join([table[id] for id in ids]).decode(errors="replace")
+        self.pieces = Pieces(pieces)

@@ -1,0 +1,82 @@
+"""The parser for token ids."""
+
+from typing import Any
+
+from toolwire.events import Event
+from toolwire.formats import resolve
+from toolwire.parsing.detokenizer import Detokenizer, decode, token_ids
+from toolwire.parsing.padding import PAD_TOKENS
+from toolwire.parsing.parser import Parser, check_finish
+from toolwire.parsing.start import first_boundary
+from toolwire.pieces import Pieces, TokenizerPieces
+from toolwire.syntax import Format
+
+
+class TokenParser:
+    """A `Parser` that is fed token ids.
+
+    `tokenizer` is a transformers or `tokenizers` object, and `prompt` is text or ids.
+    """
+
+    def __init__(
+        self,
+        format: Any,
+        tools: Any = None,
+        *,
+        tokenizer: Any,
+        prompt: Any = None,
+        reasoning_open: Any = None,
+        read_calls: Any = True,
+        rescue: Any = True,
+    ) -> None:
+        format, pieces = resolve(format), TokenizerPieces(tokenizer)
+        self._ends = end_tokens(format, pieces)
+        self._detokenizer = reply_detokenizer(format, pieces)
+        self._parser = Parser(
+            format,
+            tools,
+            prompt=prompt_tail(format, pieces, prompt),
+            reasoning_open=reasoning_open,
+            read_calls=read_calls,
+            rescue=rescue,
+        )
+
+    @property
+    def ended(self) -> bool:
+        """Whether the tokens so far end the model's turn."""
+        return self._detokenizer.trails(self._ends)
+
+    def feed(self, ids: object) -> list[Event]:
+        """The events that these further tokens decide."""
+        return self._parser.feed(self._detokenizer.add(ids))
+
+    def finish(self, reason: Any = None) -> list[Event]:
+        """The last events. By default `reason` is "stop" if the turn has ended, else "length"."""
+        if reason is None:
+            reason = "stop" if self.ended else "length"
+        check_finish(reason)
+        rest = self._detokenizer.finish()
+        return (self._parser.feed(rest) if rest else []) + self._parser.finish(reason)
+
+
+def end_tokens(format: Format, pieces: Pieces) -> frozenset[str]:
+    """The tokens that show a finished turn. One that also pads the rows that were cut does not."""
+    ends = [end for end in format.end_of_turn if end != pieces.pad]
+    return frozenset([*ends, pieces.eos] if pieces.eos else ends)
+
+
+def reply_detokenizer(format: Format, pieces: Pieces) -> Detokenizer:
+    own = [token for token in (pieces.eos, pieces.pad) if token]
+    return Detokenizer(pieces, frozenset([*format.end_of_turn, *PAD_TOKENS, *own]))
+
+
+def prompt_tail(format: Format, pieces: Pieces, prompt: Any) -> str | None:
+    """Enough of a caller's prompt, which is text or ids, to tell where its reply starts."""
+    if prompt is None or isinstance(prompt, str):
+        return prompt
+    ids, size = token_ids("prompt", prompt), 8
+    while True:
+        tail = decode(pieces, ids[-size:])
+        if size >= len(ids) or first_boundary(format, tail) not in (None, "call"):
+            return tail
+        size *= 4
