@@ -3,6 +3,7 @@
 import json
 import threading
 
+import anthropic
 import openai
 import pytest
 
@@ -140,3 +141,26 @@ def test_only_the_endpoints_key_goes_to_it_and_nowhere_else(serve, engine):
         with pytest.raises(openai.APIError, match=r"bad key \.\.\."):
             gateway.create(echo.cue)
         assert "SECRET" not in gateway.log()
+
+
+def test_an_agents_generous_limit_is_taken_back_and_a_real_one_is_not(engine, gateway):
+    script = engine.script("Hi.", refuses=("max_tokens",))
+    assert gateway.message(script.cue, True, max_tokens=32_000).content[0].text == "Hi."
+    with pytest.raises(anthropic.BadRequestError, match="max_tokens"):
+        gateway.message(script.cue, True, max_tokens=100)
+
+
+@pytest.mark.parametrize(
+    ("message", "too_long"),
+    [
+        ("This model's maximum context length is 8 tokens.", True),
+        ("The prompt is longer than the maximum model length of 8.", True),
+        ("Your input exceeds the context window of this model.", True),
+        ("The schema of the parameter 'context' is invalid.", False),
+    ],
+)
+def test_only_a_prompt_that_is_too_long_is_called_so(engine, gateway, message, too_long):
+    event = json.dumps({"error": {"message": message, "code": 400}})
+    with pytest.raises(anthropic.BadRequestError) as raised:
+        gateway.message(engine.script([f"data: {event}\n\n".encode()]).cue, False)
+    assert ("prompt is too long" in str(raised.value)) == too_long

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from toolwire.gateway.apis import APIS
 from toolwire.gateway.apis.chat import CHAT
+from toolwire.gateway.apis.messages import MESSAGES
 from toolwire.gateway.backends.base import Engine
 from toolwire.gateway.backends.chat import ChatPayload
 from toolwire.gateway.conversation import Delivery, check_tools
@@ -18,6 +19,8 @@ from toolwire.gateway.settings import Settings
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_PICTURE = 1000
+_GENEROUS_TOKENS = 4096
+"""Messages demands a limit, so agents that want none give one above this, which may not fit."""
 
 
 class _Request(Delivery, kw_only=True):
@@ -51,6 +54,8 @@ class Forwarder:
             stop = chat.pop("stop", None)
             chat["messages"] = _with_media_after_results(request.messages)
             optional[:0] = ["reasoning_effort"] if "reasoning_effort" in chat else []
+        if path == MESSAGES.path and chat["max_tokens"] > _GENEROUS_TOKENS:
+            optional.append("max_tokens")
         options = (chat.get("stream_options") or {}) | {"include_usage": True}
         chat |= {"model": engine.model, "stream": True, "stream_options": options}
         chat.pop("n", None)

@@ -23,6 +23,7 @@ _SIGNS = {
     "stream_options": ("stream_options", "include_usage"),
     "reasoning_effort": ("effort", "thinking"),
     "reasoning": ("reasoning",),
+    "max_tokens": ("max_tokens", "max_completion_tokens", "context"),
 }
 
 

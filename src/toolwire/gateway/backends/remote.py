@@ -24,6 +24,9 @@ _KEEP_ALIVE_SECONDS = 2
 _MAX_EVENT_BYTES = 4 * MAX_BODY_BYTES
 _MAX_ERROR_BYTES = 2**16
 _ONE_EVENT = re.compile(rb"data: (\{.*+)\n\n").fullmatch
+_TOO_LONG = re.compile(
+    r"(?i)context.(?:length|size|window)|maximum (?:model|prompt) length|prompt is too long"
+).search
 
 
 class _Tokens(msgspec.Struct):
@@ -160,7 +163,7 @@ class RemoteBackend(Backend):
         if self.settings.engine_api_key:
             detail = detail.replace(self.settings.engine_api_key, "...")
         if status in (400, 413, 422):
-            code = "context_length_exceeded" if "context" in detail else "engine_refused"
+            code = "context_length_exceeded" if _TOO_LONG(detail) else "engine_refused"
             return ApiError(400, code, f"the engine refused the request{detail}")
         if status in (401, 403):
             return ApiError(502, "engine_key_refused", "the engine refused TOOLWIRE_ENGINE_API_KEY")
