@@ -6,10 +6,11 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
-# These run once a format or only on damaged text, and `whole` takes the caller's own values.
-UNCOMPILED = {"__init__", "garbled", "readings", "rescuing", "start", "whole"}
-CORE = [path for path in Path("src/toolwire/parsing").glob("*.py") if path.stem not in UNCOMPILED]
-SOURCES = sorted([*map(str, CORE), "src/toolwire/codecs/literal.py"])
+# The others run once a format or only on damaged text, and `jsontext` subclasses `str`.
+UNCOMPILED = {"__init__", "garbled", "readings", "rescuing", "start", "jsontext"}
+PACKAGE = Path("src/toolwire")
+CORE = [*PACKAGE.glob("parsing/*.py"), *PACKAGE.glob("codecs/*.py")]
+SOURCES = sorted(str(path) for path in CORE if path.stem not in UNCOMPILED)
 
 
 def extensions():

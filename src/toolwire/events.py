@@ -10,7 +10,7 @@ from msgspec import Struct
 
 Finish = Literal["stop", "length"]
 NoteKind = Literal[
-    "truncated", "malformed", "repaired", "unknown_tool", "repeated_key", "loop", "stray"
+    "truncated", "malformed", "repaired", "unknown_tool", "invalid", "repeated_key", "loop", "stray"
 ]
 
 

@@ -11,3 +11,10 @@ def expect(name: str, value: object, kinds: type | UnionType, wanted: str) -> No
 
 def wrong_type(name: str, value: object, wanted: str) -> TypeError:
     return TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def as_flag(name: str, value: object) -> bool:
+    """Takes None, 0, 1 and NumPy's booleans too."""
+    if value not in (True, False, None):
+        raise wrong_type(name, value, "a bool")
+    return bool(value)

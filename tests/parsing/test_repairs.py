@@ -107,7 +107,8 @@ def test_arguments_in_a_string_are_unpacked(format):
 )
 def test_other_literals_stand_for_json(spelled, value):
     message = read(hermes(f'{{"q": {spelled}}}'), "hermes", TOOLS)
-    assert (calls_of(message), kinds_of(message)) == ([("find", {"q": value})], ["repaired"])
+    kinds = ["repaired"] if isinstance(value, str) else ["repaired", "invalid"]
+    assert (calls_of(message), kinds_of(message)) == ([("find", {"q": value})], kinds)
 
 
 @pytest.mark.parametrize(

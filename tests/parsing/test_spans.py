@@ -65,7 +65,7 @@ def prose_loses_a_character(monkeypatch):
 
 def an_argument_is_skipped(monkeypatch):
     begin = OpenCall._begin
-    monkeypatch.setattr(OpenCall, "_begin", lambda c, k, json: begin(c, k.replace("q", "z"), json))
+    monkeypatch.setattr(OpenCall, "_begin", lambda call, key: begin(call, key.replace("q", "z")))
 
 
 @uncompiled

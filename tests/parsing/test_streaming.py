@@ -35,7 +35,7 @@ def test_each_chunk_releases_what_it_decides():
     assert parser.feed("") == parser.feed("</arg_value>") == []
     assert parser.feed("<arg_key>n</arg_key><arg_value>1") == [Arguments(0, '"')]
     assert parser.feed("2</arg_value>") == []
-    assert parser.feed("</tool_call>") == [Arguments(0, ', "n": 12'), Arguments(0, "}"), CallEnd(0)]
+    assert parser.feed("</tool_call>") == [Arguments(0, ', "n": 12}'), CallEnd(0)]
     assert parser.finish() == []
 
 

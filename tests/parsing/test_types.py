@@ -169,10 +169,11 @@ def deep():
     return obj(x=schema)
 
 
+NO_VALUE_FITS = {"properties": {"x": {"type": [["string"]], "const": {1, 2}}}}
 ODD_SCHEMAS = [
     None, True, False, [], "text", 5, {"properties": []}, {"properties": {"x": None, 5: {}}},
     {"properties": {"x": {"type": {}, "enum": 5, "anyOf": "no", "$ref": 1}}, "required": 7},
-    {"properties": {"x": {"type": [["string"]], "const": {1, 2}}}}, {"$ref": "#"},
+    NO_VALUE_FITS, {"$ref": "#"},
     {"$ref": "https://example.invalid/schema"}, {"$ref": "#/nowhere/0"}, {"oneOf": []},
     {"patternProperties": {"(a+)+$[": INTEGER}}, {"type": "array"}, cyclic(), deep(),
     {"allOf": [{"anyOf": [obj(a=STRING), obj(b=STRING)]} for _ in range(40)]},
@@ -185,4 +186,5 @@ ODD_SCHEMAS = [
 def test_no_schema_makes_a_parse_fail(format, index):
     text = written(format, ("f", {"x": "tea", "y": {"z": ["a"]}}))
     message = toolwire.parse(text, format, [tool_with("f", ODD_SCHEMAS[index])])
-    assert (calls_of(message), kinds_of(message)) == ([("f", {"x": "tea", "y": {"z": ["a"]}})], [])
+    assert calls_of(message) == [("f", {"x": "tea", "y": {"z": ["a"]}})]
+    assert kinds_of(message) == (["invalid"] if ODD_SCHEMAS[index] is NO_VALUE_FITS else [])

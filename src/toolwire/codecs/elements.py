@@ -16,7 +16,13 @@ _LEAF = Raw()
 class Element(RawReading):
     """A leaf, or else an element whose type is "container"."""
 
-    children: list[tuple[str, "Element"]] = []  # noqa: RUF012 (msgspec copies it)
+    def __init__(self, text: str, children: list[tuple[str, "Element"]]) -> None:
+        super().__init__(" " if children else text, None)
+        self.children = children
+        if children:
+            self.type = "container"
+        else:
+            self.read_literal(text, _LEAF)
 
     def fits(self, schema: Schema) -> bool:
         return super().fits(schema) or (not self.string and empty(schema, False) != '""')
@@ -52,22 +58,15 @@ def read(text: str, prefix: str) -> Element:
                 or rest.strip()
                 or (children and inner.strip())
             ):
-                return _element(text, [])
-            stack[-1][2].append((tag[2:], _element(inner, children)))
+                return Element(text, [])
+            stack[-1][2].append((tag[2:], Element(inner, children)))
         elif len(stack) > MAX_DEPTH:
             raise TooDeep
         elif tag.startswith("<") and found:
             stack.append((tag[1:], rest, []))
         else:  # The opener is missing; the closer has the key.
             stack.append((None, piece, []))
-    return _element(text, stack[0][2] if len(stack) == 1 and not first.strip() else [])
-
-
-def _element(text: str, children: list[tuple[str, Element]]) -> Element:
-    if children:
-        return Element(" ", None, "container", children=children)
-    leaf = RawReading.of(text, _LEAF)
-    return Element(text, None, leaf.type, leaf.json, leaf.exact, leaf.foreign)
+    return Element(text, stack[0][2] if len(stack) == 1 and not first.strip() else [])
 
 
 def _inside(children: list[tuple[str, Element]], schema: Schema | None) -> list[Any]:

@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from json.encoder import encode_basestring
 from typing import Any, NoReturn
 
 from msgspec import DecodeError, Raw
-from msgspec.json import Decoder, encode
+from msgspec.json import Decoder
 
 MAX_DEPTH = 256
 """Nesting of one value. Deeper JSON would overflow the stack of the client that loads it."""
@@ -17,16 +16,6 @@ NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
 _SEPARATORS = re.compile(r"[ \t\r\n]*+[{,:]?[ \t\r\n]*+")
 
 quote: Callable[[str], str] = encode_basestring
-
-
-def escape(text: str) -> str:
-    """`text` as the inside of a JSON string."""
-    if len(text) > 256:
-        with suppress(
-            UnicodeEncodeError
-        ):  # msgspec is thrice as fast, but refuses lone surrogates.
-            return str(memoryview(encode(text))[1:-1], "utf-8")
-    return quote(text)[1:-1]
 
 
 def encodable(text: str) -> str:
@@ -49,40 +38,6 @@ _scan: Callable[[str, int], tuple[Any, int]] = json.JSONDecoder(
 
 # Many times as fast as `members`, but it refuses lone surrogates.
 _decode_members = Decoder(dict[str, Raw]).decode
-
-
-def value_end(text: str, start: int) -> int | None:
-    """Where the JSON value at `start` ends, or None unless it is whole, valid and within limits.
-
-    A failure costs time in proportion to `start`, so don't repeat one along a text.
-    """
-    try:
-        value, end = _scan(text, start)
-    except (StopIteration, ValueError, RecursionError):
-        return None
-    if end - start > 2 * MAX_DEPTH and not isinstance(value, str):
-        # A repeated key can hide depth from the decoded value, but not from the count.
-        containers = text.count("[", start, end) + text.count("{", start, end)
-        if containers > MAX_DEPTH and not _is_shallow(value, containers):
-            return None
-    return end
-
-
-def _is_shallow(value: object, containers: int) -> bool:
-    level = [value]
-    for depth in range(MAX_DEPTH):
-        containers -= len(level)
-        if depth + containers < MAX_DEPTH:
-            return True
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)  # type: ignore[attr-defined]
-            if isinstance(child, (dict, list))
-        ]
-        if not level:
-            break
-    return False
 
 
 def members(text: str) -> Iterator[tuple[str, str]]:

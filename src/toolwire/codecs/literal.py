@@ -7,17 +7,24 @@ Valid JSON passes through unchanged.
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Final
 
+from toolwire.codecs.jsonscan import escape, is_number
 from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, Number, encodable, load, members, quote
 from toolwire.syntax.dialects import JSON, PYTHON_REPR, Dialect
 
-WORDS = {"true": "true", "false": "false", "null": "null"}
-PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
-CAPITAL_WORDS = frozenset({"TRUE", "FALSE", "NULL"})
+WORDS: Final = {"true": "true", "false": "false", "null": "null"}
+PYTHON_WORDS: Final = {"True": "true", "False": "false", "None": "null"}
+CAPITAL_WORDS: Final = frozenset({"TRUE", "FALSE", "NULL"})
 
 # What the reader expects next. From DONE on, it reads no more.
-VALUE, KEY, COLON, SEPARATOR, DONE, FAILED, TOO_DEEP = range(7)
+VALUE: Final = 0
+KEY: Final = 1
+COLON: Final = 2
+SEPARATOR: Final = 3
+DONE: Final = 4
+FAILED: Final = 5
+TOO_DEEP: Final = 6
 
 
 def _run(pattern: str) -> Callable[[str, int, int], re.Match[str]]:
@@ -25,30 +32,32 @@ def _run(pattern: str) -> Callable[[str, int, int], re.Match[str]]:
 
 
 # The parts of a string that are JSON as they stand.
-JSON_STRING = r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+'
-_JSON_RUN = _run(JSON_STRING)
-_PYTHON_RUN = _run(r"""(?:[^"'\\\x00-\x1f]++|\\["\\bfnrt]|\\u[0-9a-fA-F]{4})*+""")
-_ATOM = _run(r"[\w.+-]*")
-_BARE_KEY = _run(r"[^:,{}<]*")
-_BARE_VALUE = _run(r"[^,\]}<]*")
+JSON_STRING: Final = r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+'
+_JSON_RUN: Final = _run(JSON_STRING)
+_PYTHON_RUN: Final = _run(r"""(?:[^"'\\\x00-\x1f]++|\\["\\bfnrt]|\\u[0-9a-fA-F]{4})*+""")
+_ATOM: Final = _run(r"[\w.+-]*")
+_BARE_KEY: Final = _run(r"[^:,{}<]*")
+_BARE_VALUE: Final = _run(r"[^,\]}<]*")
 
-_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|([0-7]{1,3}))")
-PARTIAL_ESCAPE = r"\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{1,2})?"
-WHOLE_ESCAPE = r"\\(?:[xuU][0-9a-fA-F]{1,8}|[0-7]{1,3}|[\s\S])"
+_ESCAPE: Final = re.compile(
+    r"\\(?:x([0-9a-fA-F]{2})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|([0-7]{1,3}))"
+)
+PARTIAL_ESCAPE: Final = r"\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{1,2})?"
+WHOLE_ESCAPE: Final = r"\\(?:[xuU][0-9a-fA-F]{1,8}|[0-7]{1,3}|[\s\S])"
 """An escape, and perhaps a few digits after it."""
-_PARTIAL_ESCAPE = re.compile(PARTIAL_ESCAPE)
-_SHORT_ESCAPES = {"'": "'", "a": "\a", "v": "\v", "\n": ""}
-_LOOSE_NUMBER = re.compile(
+_PARTIAL_ESCAPE: Final = re.compile(PARTIAL_ESCAPE)
+_SHORT_ESCAPES: Final = {"'": "'", "a": "\a", "v": "\v", "\n": ""}
+_LOOSE_NUMBER: Final = re.compile(
     r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9_]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]++)?"
 )
-_GROUP = ") or ,"
-_CLOSERS = {"[": "]", "{": "}", "(": _GROUP}
+_GROUP: Final = ") or ,"
+_CLOSERS: Final = {"[": "]", "{": "}", "(": _GROUP}
 
-_STRINGS = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+\'""", re.DOTALL)
-_LONE_QUOTE = re.compile(r"(\\.)|'|\\\Z", re.DOTALL)
-_WINDOWS_PATHS = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]:\\(?:\S++| (?=[A-Z(]))*+")
+_STRINGS: Final = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+\'""", re.DOTALL)
+_LONE_QUOTE: Final = re.compile(r"(\\.)|'|\\\Z", re.DOTALL)
+_WINDOWS_PATHS: Final = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]:\\(?:\S++| (?=[A-Z(]))*+")
 """A space before a capital, as in `Program Files`, does not end one."""
-_ANY_ESCAPE = re.compile(r"""\\(?:(["'\\/bfnrt]|u[0-9a-fA-F]{4})|(.))""", re.DOTALL)
+_ANY_ESCAPE: Final = re.compile(r"""\\(?:(["'\\/bfnrt]|u[0-9a-fA-F]{4})|(.))""", re.DOTALL)
 
 
 @cache
@@ -227,7 +236,7 @@ class LiteralReader:
                 out.append(text[position:stop])
             else:
                 stop = text.find(closer[0], position, end) % (end + 1)
-                out.append(quote(text[position:stop])[1:-1])
+                out.append(escape(text[position:stop]))
             if stop == end:
                 return end
             position = stop
@@ -243,7 +252,7 @@ class LiteralReader:
         if _may_become(closer, text, position, end):
             return ~position
         self.repaired |= self.run is _JSON_RUN
-        out.append(quote(char)[1:-1])
+        out.append(escape(char))
         return position + 1
 
     def _escape(self, text: str, position: int, end: int) -> int:
@@ -260,7 +269,7 @@ class LiteralReader:
             if char != "'":  # `C:\venv` and `\1` in JSON are a backslash that wasn't doubled.
                 char, stop = "\\", position + 1
         self.kept_backslash = self.kept_backslash or stop == position + 1
-        self.out.append(encodable(quote(char)[1:-1]))
+        self.out.append(encodable(escape(char)))
         return stop
 
     def _atom(self, text: str, position: int, end: int) -> int:
@@ -296,7 +305,7 @@ class LiteralReader:
         return stop
 
     def _scalar(self, atom: str) -> str:
-        if atom in WORDS or NUMBER.fullmatch(atom):
+        if atom in WORDS or is_number(atom):
             return atom
         self.repaired |= not (self.dialect.python and atom in PYTHON_WORDS)
         if atom in PYTHON_WORDS:
@@ -332,7 +341,7 @@ def has_two_readings(string: str) -> bool:
 def python_string(text: str) -> str:
     """The inside of a Python string as that of a JSON one. Its quotes need not be escaped."""
     if "\\" not in text:
-        return quote(text)[1:-1]
+        return escape(text)
     escaped = _LONE_QUOTE.sub(lambda match: match[1] or "\\" + match[0], text)
     return read_whole(f"'{escaped}'", PYTHON_REPR, checked=False).json()[1:-1]
 

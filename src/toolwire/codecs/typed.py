@@ -1,15 +1,16 @@
 """Raw text typed by a schema: the formats in which `7` may be a number or a string."""
 
 import re
-
-from msgspec import Struct
+from typing import Final
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsontext import NUMBER, encodable, load, quote, value_end
+from toolwire.codecs.jsonscan import UNKNOWN, decode, is_digits, is_number
+from toolwire.codecs.jsontext import encodable, load, quote
 from toolwire.schema import Branch, Schema
+from toolwire.syntax.dialects import JSON
 from toolwire.syntax.nodes import CONTAINER, STRING, Raw
 
-ENTITIES = {
+ENTITIES: Final = {
     "&amp;": "&",
     "&lt;": "<",
     "&gt;": ">",
@@ -19,9 +20,9 @@ ENTITIES = {
     "&#39;": "'",
     "&#10;": "\n",
 }
-_ENTITY = re.compile("|".join(ENTITIES))
-_WORD_TYPES = {"true": "boolean", "false": "boolean", "null": "null"}
-_OPENER_TYPES = {'"': "string", "[": "array", "{": "object"}
+_ENTITY: Final = re.compile("|".join(ENTITIES))
+_WORD_TYPES: Final = {"true": "boolean", "false": "boolean", "null": "null"}
+_OPENER_TYPES: Final = {'"': "string", "[": "array", "{": "object"}
 
 
 class TooDeep(Exception):
@@ -39,51 +40,64 @@ def type_of(json: str) -> str:
     return "integer" if json.lstrip("-").isdigit() or float(json).is_integer() else "number"
 
 
-class RawReading(Struct, gc=False):
+class RawReading:
     """What a raw value can be: always a string, and perhaps a literal too."""
 
-    string: str
-    announced: frozenset[str] | None
-    type: str = ""
-    json: str = ""
-    exact: bool = False
-    """The text is just how the format spells that literal."""
-    foreign: bool = False
-    """The literal is in a dialect that the format doesn't write."""
+    def __init__(self, string: str, announced: frozenset[str] | None) -> None:
+        self.string = string
+        self.announced = announced
+        self.type = ""
+        self.json = ""
+        self.value: object = UNKNOWN
+        """The literal, if it has been decoded."""
+        self.exact = False
+        """The text is just how the format spells that literal."""
+        self.foreign = False
+        """The literal is in a dialect that the format doesn't write."""
 
-    @classmethod
-    def of(cls, text: str, raw: Raw) -> "RawReading":
+    @staticmethod
+    def of(text: str, raw: Raw) -> "RawReading":
         if raw.escapes:
-            return cls(encodable(load(f'"{literal.python_string(text)}"')), raw.types)
-        reading = cls(unescape(text) if raw.entities else text, raw.types)
-        bare = reading.json = text.strip()
-        reading.exact = len(bare) == len(text)
-        if NUMBER.fullmatch(bare):
-            whole = bare.lstrip("-").isdigit()
-            reading.type = "integer" if whole else type_of(bare)
-            reading.exact &= bare != "-0" if whole else repr(float(bare)) == bare
-        elif bare in _WORD_TYPES:
-            reading.type = _WORD_TYPES[bare]
-            reading.exact &= not raw.dialect.python
-        elif word := literal.PYTHON_WORDS.get(bare):
-            reading.type, reading.json = _WORD_TYPES[word], word
-            reading.foreign = not (raw.dialect.python or raw.python_words)
-        elif bare in literal.CAPITAL_WORDS:
-            reading.json, reading.foreign = bare.lower(), True
-            reading.type = _WORD_TYPES[reading.json]
-        elif bare[:1] == '"':
-            reading.type = "string" if value_end(bare, 0) == len(bare) else ""
-        elif bare[:1] in ("[", "{", "("):
-            if value_end(bare, 0) != len(bare):
-                reader = literal.read_whole(bare, raw.dialect)
-                if reader.expect == literal.TOO_DEEP:
-                    raise TooDeep
-                if reader.expect != literal.DONE:
-                    return reading
-                reading.json = reader.json().strip()
-                reading.foreign = reader.repaired or bare[0] == "("
-            reading.type = type_of(reading.json)
+            return RawReading(encodable(load(f'"{literal.python_string(text)}"')), raw.types)
+        reading = RawReading(unescape(text) if raw.entities else text, raw.types)
+        reading.read_literal(text, raw)
         return reading
+
+    def read_literal(self, text: str, raw: Raw) -> None:
+        bare = self.json = text.strip()
+        self.exact = len(bare) == len(text)
+        if is_digits(bare):
+            self.type = "integer"
+        elif bare.startswith(("[", "{", "(")):
+            self._read_container(bare, raw)
+        elif bare in _WORD_TYPES:
+            self.type = _WORD_TYPES[bare]
+            self.exact &= not raw.dialect.python
+        elif is_number(bare):
+            whole = bare.lstrip("-").isdigit()
+            self.type = type_of(bare)
+            self.exact &= bare != "-0" if whole else repr(float(bare)) == bare
+        elif word := literal.PYTHON_WORDS.get(bare):
+            self.type, self.json = _WORD_TYPES[word], word
+            self.foreign = not (raw.dialect.python or raw.python_words)
+        elif bare in literal.CAPITAL_WORDS:
+            self.json, self.foreign = bare.lower(), True
+            self.type = _WORD_TYPES[self.json]
+        elif bare.startswith('"'):
+            reader = literal.read_whole(bare, JSON)
+            self.type = "string" if reader.expect == literal.DONE and not reader.repaired else ""
+
+    def _read_container(self, bare: str, raw: Raw) -> None:
+        self.value = decode(bare)
+        if self.value is UNKNOWN:
+            reader = literal.read_whole(bare, raw.dialect)
+            if reader.expect == literal.TOO_DEEP:
+                raise TooDeep
+            if reader.expect != literal.DONE:
+                return
+            self.json = reader.json().strip()
+            self.foreign = reader.repaired or bare[0] == "("
+        self.type = type_of(self.json)
 
     def is_literal(self, schema: Schema | None) -> bool:
         """Whether the value is its literal, and not its string, under a schema."""
@@ -115,11 +129,10 @@ class RawReading(Struct, gc=False):
 class MemberSchemas:
     """Finds the schema of each member of one object, which may be a union of objects."""
 
-    __slots__ = ("branches", "given", "live")
-
     def __init__(self, branches: list[Branch]) -> None:
-        self.branches = self.live = branches
-        """`live` are the branches that the members so far have not ruled out."""
+        self.branches = branches
+        self.live = branches
+        """The branches that the members so far have not ruled out."""
         self.given: dict[str, RawReading] = {}
 
     def candidates(self, key: str) -> list[Schema]:

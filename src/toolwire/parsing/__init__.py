@@ -1,11 +1,8 @@
 """Raw text to events: a description is compiled to states, which one machine runs."""
 
-from toolwire.parsing import parser
+from toolwire.parsing.chars import COMPILED
 from toolwire.parsing.parser import Parser
 from toolwire.parsing.start import Boundaries, boundaries, starts_in_reasoning
 from toolwire.parsing.whole import parse
-
-COMPILED = not parser.__file__.endswith(".py")
-"""Whether this is the build that mypyc compiled."""
 
 __all__ = ["COMPILED", "Boundaries", "Parser", "boundaries", "parse", "starts_in_reasoning"]

@@ -10,7 +10,7 @@ from toolwire.parsing.padding import EndTokens
 from toolwire.parsing.scanner import Scanner
 from toolwire.parsing.states import Edge, FreeText, Gap, LiteralValue, RawValue, State, WordSlot
 from toolwire.parsing.tags import LOOKALIKE, LOOKALIKE_PARTIAL, CallTags
-from toolwire.syntax import HEADER, Block, Elements, Format, Literal, Marker, Packed, Raw, Word
+from toolwire.syntax import HEADER, Block, Elements, Format, Ids, Literal, Marker, Packed, Raw, Word
 from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Place, Step, paths, stops
 
@@ -22,6 +22,7 @@ class Automaton:
 
     def __init__(self, format: Format) -> None:
         self.format = format
+        self.ids: Ids = format.ids
         self._graph = graph = paths(format)
         self._slots = {place: slot for place in graph.places if (slot := _slot_state(place))}
         self._gaps: dict[Place, Gap] = {}
@@ -104,8 +105,8 @@ class Automaton:
         if state.is_answer:
             state.scanner = Scanner(markers, (), suffix, LOOKALIKE, LOOKALIKE_PARTIAL, "<{")
             openings, lookalike = self._openings(state), r"<\S|\{(?<![^\n]\{)"
-            state.lane = Lane(lanes.CONTENT, openings, (), lookalike, "{`~")
-            state.lane_near_quote = Lane(lanes.NEAR_QUOTE, openings, (), lookalike, "{")
+            state.lane = Lane(lanes.CONTENT, openings, (), lookalike, "<{", "`~")
+            state.lane_near_quote = Lane(lanes.NEAR_QUOTE, openings, (), lookalike, "<{")
         elif state.is_reasoning:
             state.scanner = _reasoning_scanner(markers, self.format)
             state.lane = Lane(lanes.REASONING, self._openings(state), guards="`~")
@@ -141,7 +142,9 @@ class Automaton:
         }
         # The commonest escapes pass too. Any other needs the reader.
         more_than_text = r'["\x00-\x1f]|\\[^nrt]' if state.is_json else r'["\\\x00-\x1f]'
-        state.string_lanes['"'] = Lane(lanes.JSON_STRING, padding, (), more_than_text)
+        state.string_lanes['"'] = Lane(
+            lanes.JSON_STRING, padding, (), more_than_text, lanes.ESCAPED
+        )
 
     def _openings(self, state: State) -> list[str]:
         return [*state.scanner.spellings, *self.end_tokens.scanner.spellings]

@@ -4,10 +4,11 @@ import re
 from typing import Final
 
 from toolwire.codecs import elements, literal
-from toolwire.codecs.jsontext import MAX_DEPTH, quote
+from toolwire.codecs.jsonscan import UNKNOWN, sample
+from toolwire.codecs.jsontext import MAX_DEPTH
 from toolwire.codecs.typed import MemberSchemas, RawReading, TooDeep
 from toolwire.events import Note
-from toolwire.parsing.offer import NO_SIGNATURE, Offer, Signature
+from toolwire.parsing.offer import NO_SIGNATURE, Offer, Parameter, Signature
 from toolwire.parsing.outbox import Outbox
 from toolwire.parsing.states import Edge, RawValue
 from toolwire.schema import Schema
@@ -27,20 +28,19 @@ _WAIT_FOR_ID: Final = 1024
 class OpenValue:
     """The value that is being read."""
 
-    def __init__(self, start: int, streaming: bool, schemas: list[Schema]) -> None:
+    def __init__(self, start: int, streaming: bool) -> None:
         self.start = start
-        self.streaming = streaming
+        self.streaming: Final = streaming
         """Its JSON is written as it comes."""
-        self.schemas = schemas
         self.doubtful = False
         """It has held a tag of the format's calls."""
         self.depth = 0
         """The elements that are open inside it."""
         self.reader: literal.LiteralReader | None = None
-        self.pieces: list[str] = []
 
 
-_NO_VALUE: Final = OpenValue(0, False, [])
+_NO_VALUE: Final = OpenValue(0, False)
+_NO_PARAMETER: Final = Parameter("", [])
 
 
 class OpenCall:
@@ -49,7 +49,7 @@ class OpenCall:
     Methods that return a bool say whether this can still be a call.
     """
 
-    def __init__(self, outbox: Outbox, offer: Offer, repairs: list[str]) -> None:
+    def __init__(self, outbox: Outbox, offer: Offer, repairs: list[str], traced: bool) -> None:
         self._outbox = outbox
         self._offer = offer
         self._repairs = repairs
@@ -59,9 +59,14 @@ class OpenCall:
         self.header = ""
         """The key of a member that is no argument."""
         self.key: str | None = None
+        self._parameter = _NO_PARAMETER
         self.value = _NO_VALUE
-        self.values: list[tuple[str, int, int]] = []
-        """Each argument's key, and the offsets of its value."""
+        self._pieces: list[str] = []
+        """The JSON of a literal that does not stream."""
+        self._samples: dict[str, object] = {}
+        """Each argument's value, as far as its types and keys go."""
+        self.values: list[tuple[str, int, int]] | None = [] if traced else None
+        """Each argument's key and the offsets of its value, if spans are wanted."""
         self.counts: dict[str, int] = {}
         self.with_markup: list[tuple[str, Edge]] = []
         """Each raw value that holds a tag of the calls, with the edge that ended it."""
@@ -77,11 +82,9 @@ class OpenCall:
         self._early: list[str] = []
         """JSON that came before that."""
         self._early_size = 0
-        self._separator = "{"
-        """What the next key comes after."""
+        self._has_members = False
         self._wrapper: tuple[str, str] | None = None
         """A first argument that may turn out to hold all of them."""
-        self._digest = 0
 
         # In a union of objects: the raw values so far, and the keys whose type the others decide.
         self._members: MemberSchemas | None = None
@@ -102,10 +105,10 @@ class OpenCall:
         return True
 
     def set_named_id(self, id: str, ids: Ids) -> bool:
-        prefix = ids.form.partition("{")[0]
         if name := ids.name_in(id):
             self.id = id
             return self.set_name(name, False)
+        prefix = ids.form.partition("{")[0]
         self._repairs.append(_MANGLED_ID)
         if name := ids.name_in(prefix + id):
             self.id = prefix + id
@@ -141,7 +144,7 @@ class OpenCall:
     def set_key(self, key: str) -> None:
         if self._wrapper is not None:
             self._write_wrapper()
-        self.key = key
+        self.key, self._parameter = key, self.signature.parameter(key)
         count = self.counts[key] = self.counts.get(key, 0) + 1
         if count == 2:
             self._outbox.add(Note("repeated_key", "the last value of a key wins", key))
@@ -152,40 +155,43 @@ class OpenCall:
         keys = self.signature.keys
         return key not in self.counts and (key in keys or not keys)
 
-    def _begin(self, key: str, json: str) -> None:
-        self.write(f"{self._separator}{quote(key)}: {json}")
-        self._separator = ", "
+    def _begin(self, key: str) -> None:
+        parameter = self._parameter if key == self.key else self.signature.parameter(key)
+        self.write(parameter.further_label if self._has_members else parameter.first_label)
+        self._has_members = True
 
-    def _add(self, key: str, json: str) -> None:
+    def _add(self, key: str, json: str, value: object = UNKNOWN) -> None:
+        self._samples[key] = sample(json) if value is UNKNOWN else value
         if self._may_wrap(key):
             self._wrapper = key, json
         else:
-            self._begin(key, json)
+            self._begin(key)
+            self.write(json)
 
     def _close_value(self, key: str, text: str) -> None:
-        start = self.value.start
-        self.values.append((key, start, start + len(text)))
-        self._digest = hash((self._digest, key, text))
+        if self.values is not None:
+            self.values.append((key, self.value.start, self.value.start + len(text)))
         self.key = None
 
     # Raw values
 
-    def open_raw(self, start: int, announced: frozenset[str] | None) -> None:
+    def open_raw(self, start: int, slot: RawValue) -> None:
         self._start()
         key = self.key
         if key is None:
-            self.value = OpenValue(start, False, [])
+            self.value = OpenValue(start, False)
             return
-        schemas = self._schemas(key)
-        if announced is None:
-            only_string = len(schemas) == 1 and schemas[0].types == STRING
+        if self._members is not None:
+            self._parameter = Parameter(key, self._members.candidates(key))
+        if slot.is_typed:
+            only_string = slot.is_string and self._parameter.may_be_any_string
         else:
-            only_string = announced == STRING
-            for schema in schemas:
-                only_string = only_string and (schema.types == STRING or schema.admits_any_string)
-        self.value = OpenValue(start, only_string and not self._may_wrap(key), schemas)
+            only_string = self._parameter.is_string
+        self.value = OpenValue(start, only_string and not self._may_wrap(key))
         if self.value.streaming:
-            self._begin(key, '"')
+            self._samples[key] = ""
+            self._begin(key)
+            self.write('"')
 
     def close_raw(self, text: str, slot: RawValue, closer: Edge) -> bool:
         if slot.escapes and literal.has_two_readings(text):
@@ -227,12 +233,8 @@ class OpenCall:
         self._repairs.append(DOUBLED_CLOSER)
         return shorter
 
-    def _schemas(self, key: str) -> list[Schema]:
-        members = self._members
-        return self.signature.schemas(key) if members is None else members.candidates(key)
-
     def _close_typed(self, key: str, reading: RawReading) -> None:
-        schemas = self.value.schemas or self._schemas(key)
+        schemas = self._parameter.schemas
         if self._members is not None:
             self._members.narrow(key, reading)
             self._undecided.pop(key, None)
@@ -248,11 +250,12 @@ class OpenCall:
         if json is reading.json:
             if reading.foreign:
                 self._repairs.append(FOREIGN_VALUE)
-        else:
-            if reading.announced and reading.announced != STRING:
-                self._repairs.append("a string is not marked as one")
-            if schema is not None and json[0] == '"' and "string" not in schema.types:
-                self.misfits.append(reading.string)
+            self._add(key, json, reading.value)
+            return
+        if reading.announced and reading.announced != STRING:
+            self._repairs.append("a string is not marked as one")
+        if schema is not None and json[0] == '"' and "string" not in schema.types:
+            self.misfits.append(reading.string)
         self._add(key, json)
 
     # Literals
@@ -261,25 +264,30 @@ class OpenCall:
         if self.id or not id_may_follow:
             self._start()
         key = self.key
-        self.value = OpenValue(start, key is not None and not self._may_wrap(key), [])
+        self.value = OpenValue(start, key is not None and not self._may_wrap(key))
         if key is not None and self.value.streaming:
-            self._begin(key, "")
+            self._begin(key)
 
     def write_literal(self, json: str) -> None:
         if self.value.streaming:
             self.write(json)
         else:
-            self.value.pieces.append(json)
+            self._pieces.append(json)
 
-    def close_literal(self, text: str, packed: bool) -> bool:
-        key, json = self.key, "".join(self.value.pieces)
+    def close_literal(self, text: str, value: object, packed: bool) -> bool:
+        """`value` is the literal's `sample`, if it streams."""
+        key = self.key
+        if key is not None and self.value.streaming:
+            self._samples[key] = value
+            self._close_value(key, text)
+            return True
+        json = "".join(self._pieces)
+        self._pieces.clear()
         if key is not None:
             self._close_value(key, text)
-            if not self.value.streaming:
-                self._add(key, json)
+            self._add(key, json)
             return True
         if packed:
-            self._digest = hash(text)
             return self._unpack(json)
         # This is some other member of the call. If it holds arguments, it cannot be skipped.
         return json[0] != "{" and self.header not in self.signature.keys
@@ -295,7 +303,7 @@ class OpenCall:
         return arguments is not None
 
     def _may_wrap(self, key: str) -> bool:
-        if key not in WRAPPERS or self._separator != "{" or len(self.counts) > 1:
+        if self._has_members or key not in WRAPPERS or len(self.counts) > 1:
             return False
         return not (self.name and (key in self.signature.keys or self.signature.is_open_ended()))
 
@@ -303,7 +311,8 @@ class OpenCall:
         assert self._wrapper is not None
         key, json = self._wrapper
         self._wrapper = None
-        self._begin(key, json)
+        self._begin(key)
+        self.write(json)
 
     def _unwrap(self, key: str, json: str) -> None:
         inner = literal.members_in(json) if self._may_wrap(key) and json != "null" else None
@@ -313,8 +322,9 @@ class OpenCall:
         self._repairs.append("the arguments are wrapped once more")
         self._wrapper = None
         self._unpack(json)
-        del self.counts[key]
-        self.values.clear()
+        del self.counts[key], self._samples[key]
+        if self.values is not None:
+            self.values.clear()
 
     # The end
 
@@ -347,8 +357,10 @@ class OpenCall:
         return bool(self.misfits) or signature.lacks_required(self.counts)
 
     def end(self) -> None:
-        self.write("{}" if self._separator == "{" else "}")
-        self._outbox.end_call(self.name, self._digest)
+        self.write("}" if self._has_members else "{}")
+        if (note := self.signature.invalidity(self.name, self._samples)) is not None:
+            self._outbox.add(note)
+        self._outbox.end_call()
 
 
 def _has_wrong_closer(key: str, text: str) -> bool:

@@ -42,8 +42,9 @@ class Driver:
         self, automaton: Automaton, rules: Rules, start: State, pending: Pending, doubts: Doubts
     ) -> None:
         self.machine = Machine(automaton, rules, start, pending, doubts)
-        self._rescuer = Rescuer(self.machine)
-        self._allowance = Allowance()
+        # Few replies need either.
+        self._rescuer: Rescuer | None = None
+        self._allowance: Allowance | None = None
         self._finish: Finish | None = None
         # The next closer of reasoning, or else how far there is none, as offsets.
         self._draft_limit = _NO_LIMIT
@@ -97,6 +98,7 @@ class Driver:
             return read_text(machine, state, end)
         if state is AWAITING_RESCUE:
             finish = self._finish if self._is_last(end) else None
+            self._rescuer = self._rescuer or Rescuer(machine)
             return self._rescuer.read(end, finish, self._read_fenced)
         if state is AWAITING_SPAN:
             return self._read_span(end)
@@ -205,7 +207,7 @@ class Driver:
             return
         rules, tags = machine.rules, machine.automaton.call_tags
         read = partial(self._trial, attempt.state, text, attempt.offset)
-        readings = Readings(text, attempt.offset, read, tags, rules.offer, self._allowance)
+        readings = Readings(text, attempt.offset, read, tags, rules.offer, self._shared_allowance())
         closers = readings.choose(doubts.earliest)
         start = call.value.start
         if closers and start in closers and not self._spans_a_quote(start, closers[start]):
@@ -235,10 +237,14 @@ class Driver:
         """Reads some text, as the end of a finished turn, without changing this one."""
         machine = self.machine
         trial = Driver(machine.automaton, machine.rules, start, Pending(offset, True), doubts)
-        trial._allowance = self._allowance
+        trial._allowance = self._shared_allowance()
         message = Message.from_events(trial.finish(text, "stop"))
         message.spans = trial.machine.pending.spans or []
         return message
+
+    def _shared_allowance(self) -> Allowance:
+        self._allowance = self._allowance or Allowance()
+        return self._allowance
 
     def _read_fenced(self, text: str, offset: int) -> Message:
         return self._trial(self.machine.automaton.start, text, offset, Doubts({}))

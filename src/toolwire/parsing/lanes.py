@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
+from toolwire.parsing.chars import CharTable
 from toolwire.parsing.scanner import Pattern
 
 # What becomes of a chunk in which no marker can start.
@@ -24,11 +25,16 @@ WORD: Final = 7
 NEAR_QUOTE: Final = 8
 """It is prose, at a place where any text may open or close a quote."""
 
-_ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
+SHORT: Final = 48
+"""Characters up to which looking each one up is quicker than a search."""
+ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
 
 
 class Lane:
-    """`openings` are the spellings at which the state may act, and `veto` any other pattern."""
+    """`openings` are the spellings at which the state may act.
+
+    `veto` is any other pattern at which it may, and starts with one of `veto_initials`.
+    """
 
     def __init__(
         self,
@@ -36,6 +42,7 @@ class Lane:
         openings: Iterable[str] = (),
         undecided: Iterable[str] = (),
         veto: str = "",
+        veto_initials: str = "",
         guards: str = "",
     ) -> None:
         self.kind = kind
@@ -47,11 +54,17 @@ class Lane:
         starts = {text.lstrip("\r\n")[:2] or text[0] for text in spellings}
         self.initials = "".join({text[0] for text in starts}) + "\\" * (kind == JSON_STRING)
         """One of these at the end of a chunk waits for the next."""
-        guards += _ESCAPED if kind in (JSON_STRING, RAW_STRING) else "\r\n" * self.holds_newlines
-        self.guards = frozenset(self.initials + guards)
+        guards += ESCAPED if kind in (JSON_STRING, RAW_STRING) else "\r\n" * self.holds_newlines
+        self._suspects = CharTable(self.initials + veto_initials)
+        self.guards = CharTable(self.initials + veto_initials + guards)
         """A chunk that has none of these passes as it is."""
-        self.veto = Pattern("|".join(filter(None, [*map(re.escape, sorted(starts)), veto])))
-        """A chunk that has some still passes unless this is found in it."""
+        self._veto = Pattern("|".join(filter(None, [*map(re.escape, sorted(starts)), veto])))
+
+    def vetoes(self, chunk: str) -> bool:
+        """Whether a chunk that has a guard needs the machine."""
+        if len(chunk) < SHORT and self._suspects.none_in(chunk):
+            return False
+        return self._veto.compiled().search(chunk) is not None
 
 
 CLOSED: Final = Lane(NOTHING)

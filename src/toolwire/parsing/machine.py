@@ -8,6 +8,7 @@ from toolwire.parsing.call import OpenCall
 from toolwire.parsing.doubts import Doubts, ValueEnd
 from toolwire.parsing.garbled import is_garbled
 from toolwire.parsing.guesses import ATTEMPT, CLOSER, DRAFT, LIST, QUOTE, RESCUE, Guess, Guesses
+from toolwire.parsing.naming import CallIds
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.outbox import Outbox
 from toolwire.parsing.pending import Pending
@@ -42,7 +43,8 @@ SUSPECT: Final = 4
 class Rules:
     """What a request allows."""
 
-    def __init__(self, offer: Offer, read_calls: bool, rescue: bool) -> None:
+    def __init__(self, offer: Offer, read_calls: bool, rescue: bool, seed: str | None) -> None:
+        self.seed = seed
         self.offer = offer
         self.read_calls = read_calls
         self.rescue = rescue and read_calls
@@ -72,7 +74,7 @@ class Machine:
         self.rules = rules
         self.pending = pending
         self.doubts = doubts
-        self.outbox = Outbox(automaton.format.ids)
+        self.outbox = Outbox(CallIds(automaton.ids, rules.seed))
         self.guesses = Guesses(pending, self.outbox, start)
         home = (
             start if isinstance(start, FreeText) else start.home if isinstance(start, Gap) else None
@@ -88,8 +90,8 @@ class Machine:
         """The last call ended with one, so a further one may be left over from it."""
         self.is_whole = False
         """No more text will come."""
-        self.may_scan = True
-        """The C scanner of JSON has not failed. A failure costs as much as the text before it."""
+        self.scan_from = 0
+        """The offset up to which a scan of JSON has looked and failed."""
 
         # The markup of the current attempt.
         self.call: OpenCall | None = None
@@ -171,7 +173,9 @@ class Machine:
         if edge.opens_answer and guesses.outer is None:
             self.prose.is_marked = True
         if edge.begins_call:
-            self.call = OpenCall(self.outbox, self.rules.offer, self.repairs)
+            self.call = OpenCall(
+                self.outbox, self.rules.offer, self.repairs, self.pending.spans is not None
+            )
         return True
 
     def enter(self, state: State) -> None:
@@ -182,7 +186,7 @@ class Machine:
                 self._pass_boundary(state)
         elif isinstance(state, RawValue):
             assert self.call is not None
-            self.call.open_raw(self.entered, state.announced)
+            self.call.open_raw(self.entered, state)
         elif isinstance(state, LiteralValue):
             assert self.call is not None
             self.call.open_literal(self.entered, state.id_may_follow)

@@ -1,20 +1,23 @@
 """What the parser needs to know of a request's tools, worked out when a call first needs it."""
 
+import marshal
 import re
 from collections.abc import Iterable
-from typing import Any
+from functools import lru_cache
+from typing import Any, Final
 
+from toolwire.codecs.jsontext import quote
 from toolwire.codecs.typed import object_branches
+from toolwire.events import Note
+from toolwire.parsing.demands import Demands
 from toolwire.schema import Branch, Schema, normalise
-from toolwire.schema.document import COMBINATORS
-from toolwire.syntax import SCALAR, STRING
+from toolwire.syntax import STRING
 from toolwire.tools import Tools
 
-_ORDINARY = re.compile(r"[\w.-]*").fullmatch
-_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
-_BY_TYPE = {name: [normalise({"type": name})] for name in STRING | SCALAR}
-_BEYOND_A_TYPE = COMBINATORS | {"enum", "const"}
-_BEYOND_PROPERTIES = frozenset({"patternProperties", "if", "dependentSchemas", "dependencies"})
+_KEPT_SCHEMAS: Final = 512
+_KEPT_SCHEMA_BYTES: Final = 32_768
+_ORDINARY: Final = re.compile(r"[\w.-]*").fullmatch
+_NOT_ALPHANUMERIC: Final = re.compile(r"[\W_]+")
 
 
 def _odd(given: Iterable[object]) -> list[str]:
@@ -25,31 +28,45 @@ def _odd(given: Iterable[object]) -> list[str]:
     return sorted((word for word in words if not _ORDINARY(word)), key=len, reverse=True)
 
 
+class Parameter:
+    """One key of a tool's arguments, with the schemas that its value may turn out to have."""
+
+    def __init__(self, key: str, schemas: list[Schema]) -> None:
+        self.key: Final = key
+        self.schemas: Final = schemas
+        self.first_label: Final = f"{{{quote(key)}: "
+        """The JSON before its value, as the first argument."""
+        self.further_label: Final = f", {quote(key)}: "
+        self.is_string: Final = len(schemas) == 1 and schemas[0].types == STRING
+        self.may_be_any_string: Final = all(
+            schema.types == STRING or schema.admits_any_string for schema in schemas
+        )
+
+
 class Signature:
-    """One tool's arguments."""
+    """One tool's arguments. It holds nothing of any reply, so requests and threads share it."""
 
     def __init__(self, schema: object) -> None:
-        self.branches: list[Branch] = object_branches(normalise(schema))
-        self._properties: dict[str, Any] = {}
-        """The declared keys, where one plain subschema declares them all."""
-        parts = self.branches[0].parts if len(self.branches) == 1 else ()
-        if len(parts) == 1 and _BEYOND_PROPERTIES.isdisjoint(parts[0]):
-            properties = parts[0].get("properties")
-            self._properties = properties if type(properties) is dict else {}
-        self.keys: dict[Any, Any] = self._properties or {
-            key: None for branch in self.branches for key in branch.properties
-        }
-        self.odd_keys = _odd(self.keys)
+        normal = normalise(schema)
+        self.branches: Final[list[Branch]] = object_branches(normal)
+        self.keys: Final = {key: None for branch in self.branches for key in branch.properties}
+        self.odd_keys: Final = _odd(self.keys)
+        self._required: Final = [list(branch.required) for branch in self.branches]
+        self._demands: Final = Demands(normal, {}) if schema and self.branches else None
+        self._parameters: Final[dict[str, Parameter]] = {}
 
-    def schemas(self, key: str) -> list[Schema]:
-        """The schema of an argument, if it has one, where the arguments are not a union."""
-        # A shortcut for the schemas that type a value by one name alone, as most do.
-        found = self._properties.get(key)
-        if type(found) is dict and _BEYOND_A_TYPE.isdisjoint(found):
-            name = found.get("type")
-            if type(name) is str and name in _BY_TYPE:
-                return _BY_TYPE[name]
-        return [schema for branch in self.branches if (schema := branch.member(key))]
+    def parameter(self, key: str) -> Parameter:
+        found = self._parameters.get(key)
+        if found is None:
+            only = self.branches[0].member(key) if len(self.branches) == 1 else None
+            found = Parameter(key, [] if only is None else [only])
+            if key in self.keys:
+                self._parameters[key] = found
+        return found
+
+    def invalidity(self, name: str, arguments: object) -> Note | None:
+        flaw = None if self._demands is None else self._demands.flaw(arguments)
+        return None if flaw is None else Note("invalid", flaw.message, name + flaw.path)
 
     def takes(self, key: str) -> bool:
         """Whether the key is declared, or undeclared keys are asked for."""
@@ -59,8 +76,8 @@ class Signature:
         return any(branch.open_ended and branch.takes(key) for branch in self.branches)
 
     def lacks_required(self, given: dict[str, int]) -> bool:
-        for branch in self.branches:
-            if all(key in given for key in branch.required):
+        for required in self._required:
+            if all(key in given for key in required):
                 return False
         return bool(self.branches)
 
@@ -68,11 +85,27 @@ class Signature:
         return not self.branches or any(branch.open_ended for branch in self.branches)
 
 
-NO_SIGNATURE = Signature(None)
+NO_SIGNATURE: Final = Signature(None)
+
+
+def _signature(schema: Any) -> Signature:
+    """Every turn of a conversation brings the same schemas again, in new objects."""
+    try:
+        content = marshal.dumps(schema)
+    except ValueError:  # It holds more than Python's plain types.
+        return Signature(schema)
+    return _kept_signature(content) if len(content) <= _KEPT_SCHEMA_BYTES else Signature(schema)
+
+
+def _signature_of_copy(content: bytes) -> Signature:
+    return Signature(marshal.loads(content))
+
+
+_kept_signature: Final = lru_cache(_KEPT_SCHEMAS)(_signature_of_copy)
 
 
 class Offer:
-    def __init__(self, tools: Iterable[Any] | None) -> None:
+    def __init__(self, tools: Any) -> None:
         self.known = tools is not None
         """Without a list of tools, no name is offered, but none is known to be wrong either."""
         self.tools = Tools.of(tools)
@@ -85,7 +118,7 @@ class Offer:
         if name is None or name not in self.names:
             return NO_SIGNATURE
         if (signature := self._signatures.get(name)) is None:
-            signature = self._signatures[name] = Signature(self.tools.schema(name))
+            signature = self._signatures[name] = _signature(self.tools.schema(name))
         return signature
 
     def odd_names(self) -> list[str]:

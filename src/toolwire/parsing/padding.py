@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from toolwire.parsing.chars import Openings
 from toolwire.parsing.scanner import Pattern, Scanner
 from toolwire.syntax import Format
 
@@ -19,30 +20,31 @@ class EndTokens:
         self.scanner = Scanner([*format.end_of_turn, *PAD_TOKENS], suffix=format.suffix)
         starts = {text[:3] for text in self.scanner.spellings}
         cut = {re.escape(text[:size]) + r"\Z" for text in starts for size in (1, 2)}
-        self.start = Pattern("|".join(sorted({*map(re.escape, starts), *cut})))
-        """Finds where one may start, going by three characters."""
+        self._start = Pattern("|".join(sorted({*map(re.escape, starts), *cut})))
+        self._openings = Openings(starts)
+
+    def may_end(self, chunk: str) -> bool:
+        """Whether a chunk may end in one of them, going by their first three characters."""
+        longest = self.scanner.longest
+        if len(chunk) > longest:
+            chunk = chunk.rstrip()[-longest:]
+        first = self._openings.find(chunk, 0, len(chunk))
+        return first < len(chunk) and self._start.compiled().search(chunk, first) is not None
 
 
 class Padding:
     """Holds back a run of such tokens until other text follows, so no state sees a trailing one."""
 
     def __init__(self, tokens: EndTokens) -> None:
-        self._tokens = tokens.scanner
-        self._start = tokens.start.compiled()
+        self._tokens: Final = tokens
         self._run: list[str] = []
         self._partial = ""
         """What may be the start of a further token."""
         self.holding = False
 
-    def may_end(self, chunk: str) -> bool:
-        """Whether a chunk may end in padding."""
-        if len(chunk) > self._tokens.longest:
-            chunk = chunk.rstrip()[-self._tokens.longest :]
-        return self._start.search(chunk) is not None
-
     def strip(self, chunk: str) -> str:
         """The text that is now known not to be padding."""
-        if not self.holding and not self.may_end(chunk):
+        if not self.holding and not self._tokens.may_end(chunk):
             return chunk
         text, run = self._partial + chunk, self._run
         end, position = len(text), 0
@@ -51,7 +53,7 @@ class Padding:
             if run_start >= 0:
                 match = _NOT_SPACE.search(text, position)
                 position = match.start() if match else end
-            start, stop, token = self._tokens.next(text, position, end)
+            start, stop, token = self._tokens.scanner.next(text, position, end)
             if start > position:
                 run_start = -1
             if not token:

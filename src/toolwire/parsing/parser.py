@@ -1,18 +1,20 @@
 """The parser that users hold."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from os import PathLike
-from typing import Any, Final
+from typing import Any
 
-from toolwire.codecs.jsontext import escape
+from toolwire.codecs.jsonscan import escape
 from toolwire.codecs.literal import DONE
 from toolwire.events import Arguments, Content, Event, Finish, Reasoning
 from toolwire.formats import resolve
+from toolwire.mistakes import as_flag, wrong_type
 from toolwire.parsing import lanes
-from toolwire.parsing.automaton import automaton
+from toolwire.parsing.automaton import Automaton, automaton
 from toolwire.parsing.doubts import Doubts
 from toolwire.parsing.driver import Driver
-from toolwire.parsing.lanes import CLOSED, Lane
+from toolwire.parsing.lanes import CLOSED, SHORT, Lane
 from toolwire.parsing.machine import Machine, Rules
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
@@ -21,16 +23,30 @@ from toolwire.parsing.start import starts_in_reasoning
 from toolwire.parsing.states import FreeText, LiteralValue, RawValue
 from toolwire.syntax import Format
 
+# Compiled code checks annotations itself, with errors that name no argument. `Any` turns that off.
 Flag = bool | Any
-"""Anything that is true or false. Compiled code would take nothing but a bool for `bool`."""
-_SHORT: Final = 48
-"""Characters up to which looking each one up is quicker than a search."""
+Str = str | Any
 
 
-def new_driver(format: Format, rules: Rules, reasoning_open: bool, traced: bool) -> Driver:
-    states = automaton(format)
+def new_rules(tools: object, read_calls: Flag, rescue: Flag, seed: object) -> Rules:
+    if seed is not None and not isinstance(seed, (str, Integral)):
+        raise wrong_type("seed", seed, "an int or a str")
+    reads, rescues = as_flag("read_calls", read_calls), as_flag("rescue", rescue)
+    return Rules(Offer(tools), reads, rescues, None if seed is None else str(seed))
+
+
+def new_driver(states: Automaton, rules: Rules, reasoning_open: bool, traced: bool) -> Driver:
     start = states.start_in_reasoning if reasoning_open else states.start
     return Driver(states, rules, start, Pending(0, traced), Doubts({}))
+
+
+def stated_start(format: Format, prompt: object, reasoning_open: Flag | None) -> bool | None:
+    """Whether the reply starts inside reasoning, if the caller has said."""
+    if prompt is not None and not isinstance(prompt, str):
+        raise wrong_type("prompt", prompt, "a str")
+    if reasoning_open is not None:
+        return as_flag("reasoning_open", reasoning_open)
+    return None if prompt is None else starts_in_reasoning(format, prompt)
 
 
 class Parser:
@@ -40,24 +56,25 @@ class Parser:
     `reasoning_open`. With neither, it starts as the family's template has it by default.
     Without `read_calls`, as for a request that allows none, their markup stays text. Without
     `rescue`, as for a request that asks for a JSON answer, only the format's own calls count.
+    With a `seed`, equal replies get equal call ids.
     """
 
     def __init__(
         self,
-        format: str | PathLike[str] | Format,
+        format: Str | PathLike[str] | Format,
         tools: Iterable[Any] | None = None,
         *,
-        prompt: str | None = None,
+        prompt: Str | None = None,
         reasoning_open: Flag | None = None,
         read_calls: Flag = True,
         rescue: Flag = True,
+        seed: int | Str | None = None,
     ) -> None:
         format = resolve(format)
-        if reasoning_open is None:
-            by_default = prompt is None and format.reasoning_open
-            reasoning_open = starts_in_reasoning(format, prompt) if prompt else by_default
-        rules = Rules(Offer(tools), bool(read_calls), bool(rescue))
-        self._driver = new_driver(format, rules, bool(reasoning_open), False)
+        stated = stated_start(format, prompt, reasoning_open)
+        rules = new_rules(tools, read_calls, rescue, seed)
+        is_open = format.reasoning_open if stated is None else stated
+        self._driver = new_driver(automaton(format), rules, is_open, False)
         self._machine = self._driver.machine
         self._padding = Padding(self._machine.automaton.end_tokens)
         self._finished = False
@@ -69,42 +86,45 @@ class Parser:
         self._index = 0
         self._sent: list[str] = []
 
-    def feed(self, chunk: str) -> list[Event]:
+    def feed(self, chunk: Str) -> list[Event]:
         """The events that this much more text decides."""
+        if not isinstance(chunk, str):
+            raise wrong_type("chunk", chunk, "a str")
+        text: str = chunk
         if self._held:
-            chunk, self._held = self._held + chunk, ""
+            text, self._held = self._held + text, ""
         lane = self._lane
         kind = lane.kind
         # Most chunks end here. A lane gives what the machine would, without its steps.
-        if kind and 0 < len(chunk) < _SHORT and lane.guards.isdisjoint(chunk):
+        if kind and 0 < len(text) < SHORT and lane.guards.none_in(text):
             if kind <= lanes.REASONING:
-                if chunk[-1] > " ":
-                    return [Content(chunk) if kind == lanes.CONTENT else Reasoning(chunk)]
+                if text[-1] > " ":
+                    return [Content(text) if kind == lanes.CONTENT else Reasoning(text)]
             elif kind <= lanes.RAW_STRING:
-                self._passed.append(chunk)
-                self._sent.append(chunk)
-                return [Arguments(self._index, chunk)]
+                self._passed.append(text)
+                self._sent.append(text)
+                return [Arguments(self._index, text)]
             elif kind == lanes.RAW_HELD:
-                self._passed.append(chunk)
+                self._passed.append(text)
                 return []
             elif kind == lanes.WORD:
-                self._held = chunk
+                self._held = text
                 return []
-        elif chunk in lane.undecided:
-            self._held = chunk
+        elif text in lane.undecided:
+            self._held = text
             return []
-        elif not chunk or kind in (lanes.NOTHING, lanes.WORD):
-            return self._read(chunk)
-        elif lane.veto.compiled().search(chunk) is not None:
+        elif not text or kind in (lanes.NOTHING, lanes.WORD):
+            return self._read(text)
+        elif lane.vetoes(text):
             is_literal = isinstance(self._machine.state, LiteralValue)
-            if is_literal and not self._padding.may_end(chunk):
-                return self._pass_literal(chunk)
-            return self._read(chunk)
-        return self._pass(lane, chunk)
+            if is_literal and not self._machine.automaton.end_tokens.may_end(text):
+                return self._pass_literal(text)
+            return self._read(text)
+        return self._pass(lane, text)
 
-    def finish(self, reason: Finish = "stop") -> list[Event]:
+    def finish(self, reason: Finish | Any = "stop") -> list[Event]:
         """The last events. `reason` is "length" if the model did not end its turn."""
-        check_finish(reason)
+        check_finish("reason", reason)
         if self._finished:
             return []
         self._catch_up()
@@ -125,7 +145,7 @@ class Parser:
             body = body if len(body) < len(chunk) and not body[len(bare) :].strip(" ") else bare
         elif lane.holds_newlines:
             body = body.rstrip("\r\n")
-        if len(chunk) - len(body) > _SHORT:
+        if len(chunk) - len(body) > SHORT:
             return self._read(chunk)
         self._held = chunk[len(body) :]
         if not body:
@@ -177,9 +197,9 @@ class Parser:
         self._passed.clear()
 
 
-def check_finish(reason: object) -> None:
+def check_finish(name: str, reason: object) -> None:
     if reason not in ("stop", "length"):
-        raise ValueError(f'finish is "stop" or "length", not {reason!r}')
+        raise ValueError(f'{name} must be "stop" or "length", not {reason!r}')
 
 
 def _open_lane(machine: Machine) -> Lane:

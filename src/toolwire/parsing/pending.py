@@ -31,7 +31,9 @@ class Pending:
         """Leaves only unread text in the window. Text before `keep_from` is not needed again."""
         position, kept = self.position, keep_from - self.base
         if kept >= 0:
-            self._earlier = [self.text[kept:position]] if kept < position else []
+            self._earlier.clear()
+            if kept < position:
+                self._earlier.append(self.text[kept:position])
         elif position:
             self._earlier.append(self.text[:position])
         self.text = self.text[position:]
@@ -96,9 +98,9 @@ class Pending:
                 start = spans.pop().start
             spans.append(Span(kind, start, stop, call, key))
 
-    def account_call(self, call: int, values: list[tuple[str, int, int]], stop: int) -> None:
+    def account_call(self, call: int, values: list[tuple[str, int, int]] | None, stop: int) -> None:
         """`values` holds each argument's key, and the offsets of its value."""
-        if self.spans is not None:
+        if values is not None:
             for key, value_start, value_stop in values:
                 self.account("call", value_start, call)
                 self.account("call", value_stop, call, key)

@@ -9,7 +9,7 @@ import re
 from typing import Final
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsontext import escape, value_end
+from toolwire.codecs.jsonscan import UNKNOWN, escape, sample, scan
 from toolwire.codecs.typed import unescape
 from toolwire.parsing.call import FOREIGN_VALUE, OpenCall
 from toolwire.parsing.guesses import ATTEMPT, CLOSER
@@ -184,14 +184,14 @@ def read_literal(machine: Machine, slot: LiteralValue, end: int) -> bool:
             return False
         value.start = pending.offset()
         # A shortcut, since valid JSON passes through the reader unchanged.
-        if slot.is_json and end - start > 32 and machine.may_scan:
-            stop = value_end(text, start)
-            if stop is not None and stop < end and text[stop] in ",}) \n":
-                pending.position = stop
-                call.write_literal(text[start:stop])
-                _close_literal(machine, call, slot, None)
+        if slot.is_json and end - start > 16 and value.start >= machine.scan_from:
+            json, found = scan(text, start, end)
+            if found is not UNKNOWN:
+                pending.position = start + len(json)
+                call.write_literal(json)
+                _close_literal(machine, call, slot, json, found)
                 return True
-            machine.may_scan = False
+            machine.scan_from = pending.base + end
         reader = value.reader = literal.LiteralReader(slot.dialect)
 
     pending.position = reader.read(text, pending.position, end)
@@ -201,19 +201,30 @@ def read_literal(machine: Machine, slot: LiteralValue, end: int) -> bool:
         return False
     if reader.expect > literal.DONE:
         machine.fail()
+        return True
+    written = pending.slice(value.start, pending.offset())
+    if reader.repaired:
+        machine.repairs.append(FOREIGN_VALUE)
+    if reader.is_ambiguous(written):
+        machine.fail()
     else:
-        _close_literal(machine, call, slot, reader)
+        _close_literal(machine, call, slot, written, _sample(written, slot))
     return True
 
 
+def _sample(written: str, slot: LiteralValue) -> object:
+    if written.startswith(("'", slot.quote)):
+        return ""
+    found = sample(written)
+    if found is UNKNOWN:  # It is in another dialect.
+        return sample(literal.read_whole(written, slot.dialect, checked=False).json())
+    return found
+
+
 def _close_literal(
-    machine: Machine, call: OpenCall, slot: LiteralValue, reader: literal.LiteralReader | None
+    machine: Machine, call: OpenCall, slot: LiteralValue, written: str, value: object
 ) -> None:
-    text = machine.pending.slice(call.value.start, machine.pending.offset())
-    if reader is not None and reader.repaired:
-        machine.repairs.append(FOREIGN_VALUE)
-    is_ambiguous = reader is not None and reader.is_ambiguous(text)
-    if not is_ambiguous and call.close_literal(text, slot.packed):
+    if call.close_literal(written, value, slot.packed):
         machine.enter(slot.then)
     else:
         machine.fail()

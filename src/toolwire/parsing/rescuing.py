@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Final
 
+from toolwire.codecs.jsonscan import decode
 from toolwire.events import Finish, Note
 from toolwire.message import Message
 from toolwire.parsing.machine import IN_PROSE, SUSPECT, Machine
@@ -137,7 +138,7 @@ class Rescuer:
             outbox.add(note)
         for call in message.calls:
             outbox.replace_call(call.name, call.id, call.arguments)
-            outbox.end_call(call.name, hash(call.arguments))
+            outbox.end_call()
         pending.account("marker", start)
         for span in message.spans:
             pending.account(span.kind, span.end, span.call, span.key)
@@ -164,7 +165,10 @@ class Rescuer:
             raw = pending.slice(pending.start, base + call.stop)
             outbox.replace_call(call.name, call.id, call.json)
             outbox.add(Note("repaired", "a damaged call has one reading", raw))
-            outbox.end_call(call.name, hash(call.json))
+            signature = machine.rules.offer.signature(call.name)
+            if note := signature.invalidity(call.name, decode(call.json)):
+                outbox.add(note)
+            outbox.end_call()
             values = [(key, base + start, base + end) for key, start, end in call.values]
             pending.account_call(outbox.completed - 1, values, base + call.stop)
         machine.finish_rescue(stop)

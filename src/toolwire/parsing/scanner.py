@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
+from toolwire.parsing.chars import CharTable, Openings
+
 OTHER: Final = "\0"
 """Stands for a marker where a scanner's `other` pattern has matched."""
 OTHER_LENGTH: Final = 80
 """The most characters that pattern may look at."""
-_LONG: Final = 200
-_STRETCH: Final = 16_384
-_SKIPS: Final = 16
+_MISSES: Final = 8
+"""False starts after which a regular expression searches on."""
 _SUFFIX: Final = re.compile(r":\w{0,32}")
 _NEVER: Final = "(?!)"
 
@@ -27,6 +28,21 @@ class Pattern:
         if pattern is None:
             pattern = self._compiled = re.compile(self._source)
         return pattern
+
+
+class _Spelling:
+    def __init__(self, text: str, lead: int) -> None:
+        self.text: Final = text
+        self.size: Final = len(text)
+        self.lead: Final = lead
+        """The whitespace that it starts with, which a search passes over."""
+        self._last: Final = ord(text[-1])
+
+    def is_at(self, text: str, start: int, end: int) -> bool:
+        stop = start + self.size
+        if stop > end or ord(text[stop - 1]) != self._last:
+            return False
+        return self.size == 1 or text[start:stop] == self.text
 
 
 class Scanner:
@@ -55,17 +71,22 @@ class Scanner:
         self.spellings = [*self._markers, *held]
         self.longest = max(map(len, self.spellings), default=0) + (66 if suffix else 0)
         self.prefixes = {text[:size] for text in self.spellings for size in range(1, len(text))}
-        self._longest_first = sorted(self._markers, key=len, reverse=True)
-        self._lead = 0 if other else max([len(t) - len(t.lstrip()) for t in self._markers] + [0])
-        self._initials = "".join({text[0] for text in self.spellings})
-
-        self._leads = "".join({*self._initials, *other_initials}) if not self._lead else ""
+        self._initials = list({text[0] for text in self.spellings})
+        self._prefix_ends = CharTable("".join([text[:-1] for text in self.spellings]))
+        # Without their leading whitespace the markers tend to share a first character, and a
+        # search for one character is ten times as fast as one for any of two.
+        skips_lead = not suffix and all(text.strip() for text in self._markers)
+        found = [_Spelling(t, len(t) - len(t.lstrip()) if skips_lead else 0) for t in self._markers]
+        self._in_order = sorted(found, key=lambda each: (-each.lead, -each.size))
+        self._openings = Openings([*(each.text[each.lead :] for each in found), *other_initials])
+        self._lead = max([each.lead for each in found], default=0)
+        self._other_initials = other_initials
         self._nests = bool(suffix) or any(
             marker in text[:-1] for text in self.spellings for marker in self._markers
         )
         """A marker may be the start or the middle of a longer spelling."""
         self._any = Pattern("|".join(filter(None, (self._any_of(self._markers), other))))
-        self._any_unled = Pattern(self._any_of([t.lstrip() or t for t in self._markers]))
+        self._other = Pattern(other)
         self._other_partial = Pattern(other_partial) if other_partial else None
 
     def _any_of(self, texts: Iterable[str]) -> str:
@@ -78,41 +99,47 @@ class Scanner:
 
         With "" for a marker, the span is the end of the text that may yet become one.
         """
-        first = position
-        if end - position > _LONG and len(self._leads) > 1:
-            first = self._skip(text, position, end)
-        elif end - position > _LONG and self._lead:
-            # Without their leading whitespace the markers tend to share a first character, and a
-            # search for one character is ten times as fast.
-            found = self._any_unled.compiled().search(text, position, end)
-            first = end if found is None else max(position, found.start() - self._lead)
-        match = self._any.compiled().search(text, first, end)
-        if match is None:
+        start, stop, marker = self._first(text, position, end)
+        if not marker:
             return self._undecided(text, position, end, end), end, ""
-        start: int = match.start()
-        stop: int = match.end()
         may_grow = self._nests or self._other_partial is not None
         if may_grow and end - start < self.longest + OTHER_LENGTH:
             undecided = self._undecided(text, position, start + 1, end)
             if undecided <= start:
                 return undecided, end, ""
-        return start, stop, self._marker(text[start:stop])
+        return start, stop, marker
+
+    def _first(self, text: str, position: int, end: int) -> tuple[int, int, str]:
+        at = position
+        for _ in range(0 if self._suffix else _MISSES):
+            at = self._openings.find(text, at, end)
+            if at == end:
+                return end, end, ""
+            for each in self._in_order:
+                start = at - each.lead
+                if start >= position and each.is_at(text, start, end):
+                    return start, start + each.size, each.text
+            may_be_other = text[at] in self._other_initials
+            if may_be_other and (match := self._other.compiled().match(text, at, end)):
+                return at, match.end(), self._marker(match[0])
+            at += 1
+        match = self._any.compiled().search(text, max(position, at - self._lead), end)
+        if match is None:
+            return end, end, ""
+        return match.start(), match.end(), self._marker(match[0])
 
     def search(self, text: str, position: int = 0) -> tuple[int, int, str]:
         """As `next`, in a text that is whole."""
-        match = self._any.compiled().search(text, position)
-        if match is None:
-            return len(text), len(text), ""
-        return match.start(), match.end(), self._marker(match[0])
+        return self._first(text, position, len(text))
 
     def match(self, text: str, position: int, end: int) -> tuple[int, str]:
         """The end of the marker that starts just here, and which one it is, or else ""."""
         if self._suffix:
             match = self._any.compiled().match(text, position, end)
             return (position, "") if match is None else (match.end(), self._marker(match[0]))
-        for marker in self._longest_first:
-            if text.startswith(marker, position, end):
-                return position + len(marker), marker
+        for each in self._in_order:
+            if each.is_at(text, position, end):
+                return position + each.size, each.text
         return position, ""
 
     def may_become(self, text: str) -> bool:
@@ -120,19 +147,6 @@ class Scanner:
         if text in self.prefixes:
             return True
         return bool(self._suffix) and _SUFFIX.sub("", text) in self.prefixes
-
-    def _skip(self, text: str, position: int, end: int) -> int:
-        """Passes over text with no marker. To find one character is far quicker than any of two."""
-        pattern = self._any.compiled()
-        for _ in range(_SKIPS):
-            nearest = stop = min(end, position + _STRETCH)
-            for initial in self._leads:
-                found = text.find(initial, position, nearest)
-                nearest = nearest if found < 0 else found
-            if nearest == end or (nearest < stop and pattern.match(text, nearest, end)):
-                return nearest
-            position = nearest + (nearest < stop)
-        return position
 
     def _marker(self, spelling: str) -> str:
         marker = self._markers.get(spelling)
@@ -150,6 +164,8 @@ class Scanner:
             match = self._other_partial.compiled().search(text, start, end)
             if match is not None:
                 first = match.start()
+        if position == end or not (self._suffix or self._prefix_ends.has(ord(text[end - 1]))):
+            return first
         if end - position > self.longest:
             position = end - self.longest
         for initial in self._initials:

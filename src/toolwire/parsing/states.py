@@ -10,7 +10,7 @@ from typing import Final
 from toolwire.codecs.literal import LiteralReader
 from toolwire.parsing.lanes import CLOSED, Lane
 from toolwire.parsing.scanner import Scanner
-from toolwire.syntax import JSON, Dialect, Literal, Marker, Packed, Raw, Unmarked, Word
+from toolwire.syntax import JSON, STRING, Dialect, Literal, Marker, Packed, Raw, Unmarked, Word
 from toolwire.syntax.paths import Prose, Step
 
 _NO_MARKERS: Final = Scanner(())
@@ -91,7 +91,10 @@ class WordSlot(State):
         super().__init__()
         self.role: str = word.role
         self.spelling: str = word.spelling
-        self.dotted = word.dotted
+        self.dotted: bool = word.dotted
+        self.is_key = word.role in ("key", "key again")
+        self.is_name = word.role in ("name", "name again")
+        self.is_escaped = word.spelling in ("json", "attribute")
         self.then = Gap()
         """Reads on where the whitespace after the word outlasts the limit on words."""
 
@@ -105,7 +108,9 @@ class RawValue(State):
     def __init__(self, raw: Raw, prefix: str = "") -> None:
         super().__init__()
         self.raw = raw
-        self.announced: frozenset[str] | None = raw.types
+        self.is_typed = raw.types is not None
+        """Its markers say what type it has."""
+        self.is_string = raw.types == STRING
         self.entities = raw.entities
         self.escapes = raw.escapes
         self.is_bare = raw.dialect.delimited
@@ -122,6 +127,7 @@ class LiteralValue(State):
         super().__init__()
         self.packed = isinstance(node, Packed)
         self.dialect: Dialect = node.dialect if isinstance(node, Literal) else JSON
+        self.quote: str = self.dialect.quote
         self.is_json = self.dialect.quote == '"' and not self.dialect.python
         self.then = Gap()
         self.id_may_follow = False

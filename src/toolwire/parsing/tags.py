@@ -4,6 +4,7 @@ import re
 from itertools import takewhile
 from typing import Final, NamedTuple
 
+from toolwire.parsing.chars import Openings
 from toolwire.parsing.scanner import Pattern
 from toolwire.syntax import Elements, Format, Marker
 from toolwire.syntax.paths import paths
@@ -68,11 +69,13 @@ class CallTags:
         self._paired = {name for name, closes in sides if not name or (name, not closes) in sides}
         stems = sorted(self._tags, key=len, reverse=True)
         options = [re.escape(stem) + r"(?<!\w(?=\w))" for stem in stems]
+        self._openings = Openings(stems)
         self._pattern = Pattern("|".join(options))
         self._with_elements = Pattern("|".join([*options, *map(re.escape, prefixes)]))
 
     def are_in(self, text: str) -> bool:
-        return "<" in text and self._pattern.compiled().search(text) is not None
+        first = self._openings.find(text, 0, len(text))
+        return first < len(text) and self._pattern.compiled().search(text, first) is not None
 
     def opens_argument(self, text: str, key: str) -> bool:
         """Whether a text has the format's own opener with a key as its attribute."""

@@ -1,48 +1,49 @@
 """A whole reply, from a start that the text itself can show."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any
 
 from toolwire.events import Finish
 from toolwire.formats import resolve
 from toolwire.message import Message
+from toolwire.mistakes import as_flag, wrong_type
 from toolwire.parsing.automaton import automaton
 from toolwire.parsing.machine import Rules
-from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
-from toolwire.parsing.parser import check_finish, new_driver
+from toolwire.parsing.parser import Flag, Str, check_finish, new_driver, new_rules, stated_start
 from toolwire.parsing.quotes import Quotes
-from toolwire.parsing.start import first_boundary, starts_in_reasoning
+from toolwire.parsing.start import first_boundary
 from toolwire.syntax import Format
 
 
 def parse(
-    text: str,
-    format: str | Format,
+    text: Str,
+    format: Str | PathLike[str] | Format,
     tools: Iterable[Any] | None = None,
     *,
-    prompt: str | None = None,
-    reasoning_open: bool | None = None,
-    finish: Finish = "stop",
-    spans: bool = False,
-    rescue: bool = True,
+    prompt: Str | None = None,
+    reasoning_open: Flag | None = None,
+    finish: Finish | Any = "stop",
+    spans: Flag = False,
+    rescue: Flag = True,
+    seed: int | Str | None = None,
 ) -> Message:
     """Reads a whole reply. Without `prompt` or `reasoning_open`, the text shows how it starts."""
     if not isinstance(text, str):
-        raise TypeError(f"the text must be a str, not {type(text).__name__}")
-    check_finish(finish)
-    format, rules = resolve(format), Rules(Offer(tools), True, bool(rescue))
-    if reasoning_open is None and prompt is not None:
-        reasoning_open = starts_in_reasoning(format, prompt)
-    elif reasoning_open is None:
-        reasoning_open = _opens_in_reasoning(text, format, rules, finish)
-    return _read(text, format, rules, bool(reasoning_open), finish, bool(spans))
+        raise wrong_type("text", text, "a str")
+    check_finish("finish", finish)
+    format, rules = resolve(format), new_rules(tools, True, rescue, seed)
+    is_open = stated_start(format, prompt, reasoning_open)
+    if is_open is None:
+        is_open = _opens_in_reasoning(text, format, rules, finish)
+    return _read(text, format, rules, is_open, finish, as_flag("spans", spans))
 
 
 def _read(
     text: str, format: Format, rules: Rules, reasoning_open: bool, finish: Finish, spans: bool
 ) -> Message:
-    driver = new_driver(format, rules, reasoning_open, spans)
+    driver = new_driver(automaton(format), rules, reasoning_open, spans)
     padding = Padding(driver.machine.automaton.end_tokens)
     unpadded = padding.strip(text) + padding.finish(finish == "stop")
     message = Message.from_events(driver.finish(unpadded, finish))

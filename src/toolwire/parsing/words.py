@@ -79,11 +79,11 @@ def _has_shape(slot: WordSlot, word: str, declared: int) -> bool:
 
 def _odd_words(machine: Machine, slot: WordSlot) -> list[str]:
     """The declared words that may hold part of a marker."""
-    if slot.spelling in ("json", "attribute"):
+    if slot.is_escaped:
         return _NO_WORDS
-    if slot.role in ("key", "key again") and machine.call is not None:
+    if slot.is_key and machine.call is not None:
         return machine.call.signature.odd_keys
-    return machine.rules.offer.odd_names() if slot.role in ("name", "name again") else _NO_WORDS
+    return machine.rules.offer.odd_names() if slot.is_name else _NO_WORDS
 
 
 def _ends_in_escape(text: str) -> bool:
@@ -113,7 +113,7 @@ def accept_word(machine: Machine, slot: WordSlot, word: str) -> bool:
     elif role in ("name", "named id"):
         fits = _accept_name(machine, call, slot, word)
     elif role == "id":
-        call.set_id(word, machine.automaton.format.ids)
+        call.set_id(word, machine.automaton.ids)
     elif role == "header":
         call.header = word
     elif role == "key again":
@@ -147,7 +147,7 @@ def _accept_name(machine: Machine, call: OpenCall, slot: WordSlot, word: str) ->
     if slot.role == "name":
         fits = call.set_name(word, slot.dotted)
     else:
-        fits = call.set_named_id(word, machine.automaton.format.ids)
+        fits = call.set_named_id(word, machine.automaton.ids)
     if not fits or call.name in offer.names:
         return fits
     if machine.automaton.call_tags.are_in(call.name):

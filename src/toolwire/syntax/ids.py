@@ -17,7 +17,9 @@ class Ids(Struct, frozen=True, dict=True):
     """The model's template takes no id of another form."""
 
     def new(self, name: str, index: int) -> str:
-        random = os.urandom(self.random_length).hex()[: self.random_length]
+        return self.spell(name, index, os.urandom(self.random_length).hex()[: self.random_length])
+
+    def spell(self, name: str, index: int, random: str) -> str:
         return self.form.format(name=name, index=index, random=random)
 
     def fits(self, id: str, name: str) -> bool:
@@ -30,7 +32,7 @@ class Ids(Struct, frozen=True, dict=True):
     def name_in(self, id: str) -> str | None:
         """The tool that a well-formed id names."""
         match = self._pattern.fullmatch(id)
-        return match and match.groupdict().get("name")
+        return match["name"] if match and match.lastindex else None
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

@@ -1,0 +1,138 @@
+"""Quick passes over JSON text, which leave the long stretches to msgspec."""
+
+from typing import Final
+
+from msgspec import DecodeError, Raw
+from msgspec.json import Decoder, encode
+
+from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, quote
+
+UNKNOWN: Final = object()
+"""Stands for the value of a text that was not decoded."""
+
+_LONG: Final = 256
+_AFTER_VALUE: Final = ",}) \n\r\t"
+_quote: Final = quote
+_decode: Final = Decoder().decode
+_validate: Final = Decoder(Raw).decode
+_REFUSALS: Final = (DecodeError, UnicodeEncodeError, RecursionError)
+"""msgspec also refuses some valid JSON: lone surrogates, and numbers beyond a float."""
+
+
+def escape(text: str) -> str:
+    """`text` as the inside of a JSON string."""
+    if len(text) > _LONG:
+        try:  # msgspec is thrice as fast.
+            return str(memoryview(encode(text))[1:-1], "utf-8")
+        except UnicodeEncodeError:
+            pass
+    elif _is_plain(text):
+        return text
+    return _quote(text)[1:-1]
+
+
+def _is_plain(text: str) -> bool:
+    return text.isprintable() and '"' not in text and "\\" not in text
+
+
+def is_digits(text: str) -> bool:
+    """Whether it is a JSON number with no sign, fraction or exponent, as most are."""
+    return text.isdigit() and text.isascii() and (text[0] != "0" or len(text) == 1)
+
+
+def is_number(text: str) -> bool:
+    return is_digits(text) or NUMBER.fullmatch(text) is not None
+
+
+def sample(json: str) -> object:
+    """A value with the types and keys of a JSON text, or else `UNKNOWN`."""
+    if json.startswith('"'):
+        return ""
+    return 0 if is_digits(json) else decode(json)
+
+
+def decode(json: str) -> object:
+    """The value of a text that is valid JSON within limits, or else `UNKNOWN`."""
+    try:
+        value: object = _decode(json)
+    except _REFUSALS:
+        return UNKNOWN
+    if len(json) > 2 * MAX_DEPTH:
+        # A repeated key can hide depth from the decoded value, but not from the count.
+        containers = json.count("[") + json.count("{")
+        if containers > MAX_DEPTH and not _is_shallow(value, containers):
+            return UNKNOWN
+    return value
+
+
+def _is_shallow(value: object, containers: int) -> bool:
+    level = [value]
+    for depth in range(MAX_DEPTH):
+        containers -= len(level)
+        if depth + containers < MAX_DEPTH:
+            return True
+        inner: list[object] = []
+        for parent in level:
+            if isinstance(parent, dict):
+                inner += [child for child in parent.values() if isinstance(child, (dict, list))]
+            elif isinstance(parent, list):
+                inner += [child for child in parent if isinstance(child, (dict, list))]
+        level = inner
+    return False
+
+
+def scan(text: str, start: int, end: int) -> tuple[str, object]:
+    """The JSON value at `start` with its `sample`, or `UNKNOWN` if it is not plainly a valid one.
+
+    The value's end is guessed at, and the text up to there is then checked. A failure may cost
+    time in proportion to all the rest, so don't repeat one along a text.
+    """
+    opener = text[start]
+    if opener == '"':
+        stop = _string_end(text, start, end)
+    elif opener == "[" or opener == "{":
+        stop = _container_end(text, start, end)
+    else:
+        stop = start
+        while stop < end and text[stop] not in _AFTER_VALUE:
+            stop += 1
+    if not start < stop < end or text[stop] not in _AFTER_VALUE:
+        return "", UNKNOWN
+    json = text[start:stop]
+    return json, UNKNOWN if opener == '"' and not _is_string(json) else sample(json)
+
+
+def _string_end(text: str, start: int, end: int) -> int:
+    """After the first quote that no backslash escapes, or else `start`."""
+    closer = text.find('"', start + 1, end)
+    while closer >= 0:
+        first = closer
+        while text[first - 1] == "\\":
+            first -= 1
+        if (closer - first) % 2 == 0:
+            return closer + 1
+        closer = text.find('"', closer + 1, end)
+    return start
+
+
+def _is_string(json: str) -> bool:
+    if len(json) <= _LONG and json.isprintable() and "\\" not in json:
+        return True
+    try:
+        _validate(json)
+    except _REFUSALS:
+        return False
+    return True
+
+
+def _container_end(text: str, start: int, end: int) -> int:
+    """Where its kind of bracket is in balance, those in strings included, or else `start`."""
+    opener = text[start]
+    closer, depth, position = "]" if opener == "[" else "}", 1, start + 1
+    while depth:
+        stop = text.find(closer, position, end)
+        if stop < 0:
+            return start
+        depth += text.count(opener, position, stop) - 1
+        position = stop + 1
+    return position

@@ -1,0 +1,33 @@
+"""Ids for the calls that a model gives none."""
+
+import os
+from typing import Final
+
+from toolwire.syntax import Ids
+
+_BATCH: Final = 8
+"""Ids for which random digits are drawn at once, since a draw costs as much as a whole call."""
+
+
+class CallIds:
+    """With a `seed`, the same calls get the same ids in every run."""
+
+    def __init__(self, ids: Ids, seed: str | None) -> None:
+        self._ids: Final = ids
+        self._seed: Final = seed
+        self._digits = ""
+
+    def new(self, name: str, index: int) -> str:
+        size: int = self._ids.random_length
+        if self._seed is not None:
+            from hashlib import shake_128
+
+            self._digits = shake_128(f"{index} {self._seed!a}".encode()).hexdigest(size)
+        elif len(self._digits) < size:
+            self._digits = os.urandom(size * _BATCH // 2).hex()
+        random, self._digits = self._digits[:size], self._digits[size:]
+        form: str = self._ids.form
+        prefix = form.removesuffix("{random}")
+        if "{" not in prefix and len(prefix) < len(form):
+            return prefix + random
+        return self._ids.spell(name, index, random)
