@@ -5,13 +5,17 @@ from typing import Final
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder, encode
 
+from toolwire.codecs.chars import CharTable
 from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, quote
 
+ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
+"""The characters that a JSON string cannot hold as they are."""
 UNKNOWN: Final = object()
 """Stands for the value of a text that was not decoded."""
 
 _LONG: Final = 256
-_AFTER_VALUE: Final = ",}) \n\r\t"
+_AFTER_VALUE: Final = CharTable(",}) \n\r\t")
+_ESCAPED: Final = CharTable(ESCAPED)
 _quote: Final = quote
 _decode: Final = Decoder().decode
 _validate: Final = Decoder(Raw).decode
@@ -26,13 +30,9 @@ def escape(text: str) -> str:
             return str(memoryview(encode(text))[1:-1], "utf-8")
         except UnicodeEncodeError:
             pass
-    elif _is_plain(text):
+    elif _ESCAPED.none_in(text):
         return text
     return _quote(text)[1:-1]
-
-
-def _is_plain(text: str) -> bool:
-    return text.isprintable() and '"' not in text and "\\" not in text
 
 
 def is_digits(text: str) -> bool:
@@ -94,12 +94,14 @@ def scan(text: str, start: int, end: int) -> tuple[str, object]:
         stop = _container_end(text, start, end)
     else:
         stop = start
-        while stop < end and text[stop] not in _AFTER_VALUE:
+        while stop < end and not _AFTER_VALUE.has(ord(text[stop])):
             stop += 1
-    if not start < stop < end or text[stop] not in _AFTER_VALUE:
+    if not start < stop < end or not _AFTER_VALUE.has(ord(text[stop])):
         return "", UNKNOWN
     json = text[start:stop]
-    return json, UNKNOWN if opener == '"' and not _is_string(json) else sample(json)
+    if opener == '"':
+        return json, "" if _is_string(json) else UNKNOWN
+    return json, sample(json)
 
 
 def _string_end(text: str, start: int, end: int) -> int:
@@ -107,7 +109,7 @@ def _string_end(text: str, start: int, end: int) -> int:
     closer = text.find('"', start + 1, end)
     while closer >= 0:
         first = closer
-        while text[first - 1] == "\\":
+        while ord(text[first - 1]) == ord("\\"):
             first -= 1
         if (closer - first) % 2 == 0:
             return closer + 1
@@ -116,7 +118,7 @@ def _string_end(text: str, start: int, end: int) -> int:
 
 
 def _is_string(json: str) -> bool:
-    if len(json) <= _LONG and json.isprintable() and "\\" not in json:
+    if len(json) <= _LONG and _ESCAPED.none_in(json[1:-1]):
         return True
     try:
         _validate(json)

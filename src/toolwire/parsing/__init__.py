@@ -1,6 +1,6 @@
 """Raw text to events: a description is compiled to states, which one machine runs."""
 
-from toolwire.parsing.chars import COMPILED
+from toolwire.codecs.chars import COMPILED
 from toolwire.parsing.parser import Parser
 from toolwire.parsing.start import Boundaries, boundaries, starts_in_reasoning
 from toolwire.parsing.whole import parse

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from toolwire.codecs.jsonscan import ESCAPED
 from toolwire.codecs.literal import PARTIAL_ESCAPE, WHOLE_ESCAPE
 from toolwire.codecs.typed import ENTITIES
 from toolwire.parsing import lanes
@@ -142,9 +143,7 @@ class Automaton:
         }
         # The commonest escapes pass too. Any other needs the reader.
         more_than_text = r'["\x00-\x1f]|\\[^nrt]' if state.is_json else r'["\\\x00-\x1f]'
-        state.string_lanes['"'] = Lane(
-            lanes.JSON_STRING, padding, (), more_than_text, lanes.ESCAPED
-        )
+        state.string_lanes['"'] = Lane(lanes.JSON_STRING, padding, (), more_than_text, ESCAPED)
 
     def _openings(self, state: State) -> list[str]:
         return [*state.scanner.spellings, *self.end_tokens.scanner.spellings]
@@ -152,6 +151,7 @@ class Automaton:
     def _connect_gap(self, place: Place) -> None:
         gap, steps = self._gaps[place], self._graph.steps(place)
         gap.edges = self._edges(place, skips_space=True)
+        gap.numbered_edges = list(gap.edges.values())
         gap.scanner = Scanner(gap.edges, suffix=self.format.suffix)
         # Prose comes last, because text that fits nothing else becomes prose anyway.
         slots = [step for step in steps if step.to in self._slots]

@@ -144,7 +144,8 @@ class OpenCall:
     def set_key(self, key: str) -> None:
         if self._wrapper is not None:
             self._write_wrapper()
-        self.key, self._parameter = key, self.signature.parameter(key)
+        self._parameter = self.signature.parameter(key)
+        key = self.key = self._parameter.key  # Look-ups find the very same object sooner.
         count = self.counts[key] = self.counts.get(key, 0) + 1
         if count == 2:
             self._outbox.add(Note("repeated_key", "the last value of a key wins", key))

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
-from toolwire.parsing.chars import CharTable
+from toolwire.codecs.chars import CharTable
+from toolwire.codecs.jsonscan import ESCAPED
 from toolwire.parsing.scanner import Pattern
 
 # What becomes of a chunk in which no marker can start.
@@ -24,10 +25,6 @@ WORD: Final = 7
 """It is part of a name or key, and waits for the rest."""
 NEAR_QUOTE: Final = 8
 """It is prose, at a place where any text may open or close a quote."""
-
-SHORT: Final = 48
-"""Characters up to which looking each one up is quicker than a search."""
-ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
 
 
 class Lane:
@@ -62,7 +59,7 @@ class Lane:
 
     def vetoes(self, chunk: str) -> bool:
         """Whether a chunk that has a guard needs the machine."""
-        if len(chunk) < SHORT and self._suspects.none_in(chunk):
+        if self._suspects.none_in(chunk):
             return False
         return self._veto.compiled().search(chunk) is not None
 

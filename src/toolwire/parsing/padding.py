@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from toolwire.parsing.chars import Openings
+from toolwire.codecs.chars import Openings
 from toolwire.parsing.scanner import Pattern, Scanner
 from toolwire.syntax import Format
 

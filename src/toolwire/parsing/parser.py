@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import Any, Final
 
 from toolwire.codecs.jsonscan import escape
 from toolwire.codecs.literal import DONE
@@ -14,7 +14,7 @@ from toolwire.parsing import lanes
 from toolwire.parsing.automaton import Automaton, automaton
 from toolwire.parsing.doubts import Doubts
 from toolwire.parsing.driver import Driver
-from toolwire.parsing.lanes import CLOSED, SHORT, Lane
+from toolwire.parsing.lanes import CLOSED, Lane
 from toolwire.parsing.machine import Machine, Rules
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
@@ -26,6 +26,8 @@ from toolwire.syntax import Format
 # Compiled code checks annotations itself, with errors that name no argument. `Any` turns that off.
 Flag = bool | Any
 Str = str | Any
+_SHORT: Final = 512
+"""Characters of a chunk that is looked at one by one, and of text that waits for the next."""
 
 
 def new_rules(tools: object, read_calls: Flag, rescue: Flag, seed: object) -> Rules:
@@ -96,7 +98,7 @@ class Parser:
         lane = self._lane
         kind = lane.kind
         # Most chunks end here. A lane gives what the machine would, without its steps.
-        if kind and 0 < len(text) < SHORT and lane.guards.none_in(text):
+        if kind and 0 < len(text) < _SHORT and lane.guards.none_in(text):
             if kind <= lanes.REASONING:
                 if text[-1] > " ":
                     return [Content(text) if kind == lanes.CONTENT else Reasoning(text)]
@@ -124,7 +126,7 @@ class Parser:
 
     def finish(self, reason: Finish | Any = "stop") -> list[Event]:
         """The last events. `reason` is "length" if the model did not end its turn."""
-        check_finish("reason", reason)
+        check_finish(reason, "reason")
         if self._finished:
             return []
         self._catch_up()
@@ -145,7 +147,7 @@ class Parser:
             body = body if len(body) < len(chunk) and not body[len(bare) :].strip(" ") else bare
         elif lane.holds_newlines:
             body = body.rstrip("\r\n")
-        if len(chunk) - len(body) > SHORT:
+        if len(chunk) - len(body) > _SHORT:
             return self._read(chunk)
         self._held = chunk[len(body) :]
         if not body:
@@ -197,7 +199,7 @@ class Parser:
         self._passed.clear()
 
 
-def check_finish(name: str, reason: object) -> None:
+def check_finish(reason: object, name: str = "finish") -> None:
     if reason not in ("stop", "length"):
         raise ValueError(f'{name} must be "stop" or "length", not {reason!r}')
 

@@ -1,11 +1,12 @@
 """Markdown's code spans and fences."""
 
-import re
 from typing import Final
+
+from toolwire.codecs.chars import Openings
 
 LONGEST_SPAN: Final = 16
 """Backticks that open a code span. A longer run in mid-line is decoration."""
-_RUN: Final = re.compile(r"`+|~+")
+_MARKS: Final = Openings("`~")
 
 
 class Quotes:
@@ -41,18 +42,19 @@ class Quotes:
 
     def read(self, text: str) -> None:
         self._unread = ""
-        position = 0
-        if "`" in text or "~" in text:
-            for match in _RUN.finditer(text):
-                start, stop = match.span()
-                if start > position:
-                    self._read_between(text[position:start])
-                if text[start] != self._mark:
-                    self._end_run(text[start])
-                    self._mark, self._starts_line, self._blank = text[start], self._blank, False
-                    self._is_attached, self._after_space = not self._after_space, False
-                self._length += stop - start
-                position = stop
+        position, end = 0, len(text)
+        while (start := _MARKS.find(text, position, end)) < end:
+            mark, stop = text[start], start + 1
+            while stop < end and text[stop] == mark:
+                stop += 1
+            if start > position:
+                self._read_between(text[position:start])
+            if mark != self._mark:
+                self._end_run(mark)
+                self._mark, self._starts_line, self._blank = mark, self._blank, False
+                self._is_attached, self._after_space = not self._after_space, False
+            self._length += stop - start
+            position = stop
         if position < len(text):
             self._read_between(text[position:])
 

@@ -9,6 +9,7 @@ import re
 from typing import Final
 
 from toolwire.codecs import literal
+from toolwire.codecs.chars import CharTable
 from toolwire.codecs.jsonscan import UNKNOWN, escape, sample, scan
 from toolwire.codecs.typed import unescape
 from toolwire.parsing.call import FOREIGN_VALUE, OpenCall
@@ -18,6 +19,7 @@ from toolwire.parsing.scanner import OTHER
 from toolwire.parsing.states import FreeText, Gap, LiteralValue, RawValue, WordSlot
 from toolwire.parsing.tags import is_closer
 
+_SPACE: Final = CharTable(" \t\r\n")
 _NOT_SPACE: Final = re.compile(r"[^ \t\r\n]")
 _BEFORE_A_MENTION: Final = re.compile(r"""(?:[ `]|[ =(\[]["'])\Z""")
 _HEADER: Final = 64
@@ -25,9 +27,10 @@ _HEADER: Final = 64
 
 
 def skip_space(text: str, position: int, end: int) -> int:
-    for stop in (position, position + 1):
-        if stop >= end or text[stop] not in " \t\r\n":
-            return stop
+    if position >= end or not _SPACE.has(ord(text[position])):
+        return position
+    if position + 1 == end or not _SPACE.has(ord(text[position + 1])):
+        return position + 1
     match = _NOT_SPACE.search(text, position, end)
     return end if match is None else match.start()
 
@@ -36,13 +39,13 @@ def read_gap(machine: Machine, gap: Gap, end: int) -> bool:
     pending, scanner = machine.pending, gap.scanner
     text = pending.text
     start = pending.position
-    if text[start] <= " ":
+    if ord(text[start]) <= ord(" "):
         start = pending.position = skip_space(text, start, end)
     if start == end or (end - start <= scanner.longest and scanner.may_become(text[start:end])):
         return False
-    stop, marker = scanner.match(text, start, end)
-    if marker:
-        edge = gap.edges[marker]
+    stop, number = scanner.match(text, start, end)
+    if number >= 0:
+        edge = gap.numbered_edges[number]
         machine.take(edge, stop if edge.consumes else start)
         return True
     default = gap.default

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
-from toolwire.parsing.chars import CharTable, Openings
+from toolwire.codecs.chars import CharTable, Openings
 
 OTHER: Final = "\0"
 """Stands for a marker where a scanner's `other` pattern has matched."""
@@ -31,10 +31,11 @@ class Pattern:
 
 
 class _Spelling:
-    def __init__(self, text: str, lead: int) -> None:
+    def __init__(self, text: str, number: int, skips_lead: bool) -> None:
         self.text: Final = text
         self.size: Final = len(text)
-        self.lead: Final = lead
+        self.number: Final = number
+        self.lead: Final = len(text) - len(text.lstrip()) if skips_lead else 0
         """The whitespace that it starts with, which a search passes over."""
         self._last: Final = ord(text[-1])
 
@@ -42,7 +43,7 @@ class _Spelling:
         stop = start + self.size
         if stop > end or ord(text[stop - 1]) != self._last:
             return False
-        return self.size == 1 or text[start:stop] == self.text
+        return self.size == 1 or text.find(self.text, start, stop) >= 0
 
 
 class Scanner:
@@ -76,7 +77,7 @@ class Scanner:
         # Without their leading whitespace the markers tend to share a first character, and a
         # search for one character is ten times as fast as one for any of two.
         skips_lead = not suffix and all(text.strip() for text in self._markers)
-        found = [_Spelling(t, len(t) - len(t.lstrip()) if skips_lead else 0) for t in self._markers]
+        found = [_Spelling(text, at, skips_lead) for at, text in enumerate(self._markers)]
         self._in_order = sorted(found, key=lambda each: (-each.lead, -each.size))
         self._openings = Openings([*(each.text[each.lead :] for each in found), *other_initials])
         self._lead = max([each.lead for each in found], default=0)
@@ -132,15 +133,17 @@ class Scanner:
         """As `next`, in a text that is whole."""
         return self._first(text, position, len(text))
 
-    def match(self, text: str, position: int, end: int) -> tuple[int, str]:
-        """The end of the marker that starts just here, and which one it is, or else ""."""
+    def match(self, text: str, position: int, end: int) -> tuple[int, int]:
+        """The end of the marker that starts just here and its place among those given, or -1."""
         if self._suffix:
             match = self._any.compiled().match(text, position, end)
-            return (position, "") if match is None else (match.end(), self._marker(match[0]))
-        for each in self._in_order:
-            if each.is_at(text, position, end):
-                return position + each.size, each.text
-        return position, ""
+            if match is not None:
+                return match.end(), list(self._markers).index(self._marker(match[0]))
+        else:
+            for each in self._in_order:
+                if each.is_at(text, position, end):
+                    return position + each.size, each.number
+        return position, -1
 
     def may_become(self, text: str) -> bool:
         """Whether more text could make `text` a marker, or a longer one."""

@@ -64,6 +64,8 @@ class Gap(State):
 
     def __init__(self) -> None:
         super().__init__()
+        self.numbered_edges: list[Edge] = []
+        """Its edges, in the order in which its scanner was given their markers."""
         self.default: Edge | None = None
         """Leads to the slot."""
         self.otherwise: Edge | None = None

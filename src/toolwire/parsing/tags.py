@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from toolwire.parsing.chars import Openings
+from toolwire.codecs.chars import Openings
 from toolwire.parsing.scanner import Pattern
 from toolwire.syntax import Elements, Format, Marker
 from toolwire.syntax.paths import paths

@@ -32,7 +32,7 @@ def parse(
     """Reads a whole reply. Without `prompt` or `reasoning_open`, the text shows how it starts."""
     if not isinstance(text, str):
         raise wrong_type("text", text, "a str")
-    check_finish("finish", finish)
+    check_finish(finish)
     format, rules = resolve(format), new_rules(tools, True, rescue, seed)
     is_open = stated_start(format, prompt, reasoning_open)
     if is_open is None:
