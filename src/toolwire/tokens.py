@@ -29,6 +29,7 @@ def parse_tokens(
     finish: Finish | None = None,
     spans: bool = False,
     rescue: bool = True,
+    seed: int | str | None = None,
 ) -> Message:
     """`parse` for the ids in a list, an array or a tensor. `prompt` is text or ids.
 
@@ -49,6 +50,7 @@ def parse_tokens(
         finish=finish,
         spans=spans,
         rescue=rescue,
+        seed=seed,
     )
     if spans:
         message.spans = _in_tokens(message.spans, starts, stops)

@@ -19,7 +19,7 @@ from toolwire.events import Event
 from toolwire.formats import resolve
 from toolwire.grammar import constrain
 from toolwire.message import Message
-from toolwire.mistakes import expect, wrong_type
+from toolwire.mistakes import as_flag, expect, wrong_type
 from toolwire.models import end_of_turn_ids
 from toolwire.parsing import starts_in_reasoning
 from toolwire.parsing.tokens import TokenParser, prompt_tail
@@ -53,6 +53,7 @@ class GrammarProcessor:
         self._format = format = resolve(format)
         self._pieces = TokenizerPieces(tokenizer)
         self._reasoning_open = reasoning_open
+        as_flag("reasoning_open", reasoning_open)
         added = dict(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True))
         added |= getattr(tokenizer, "added_tokens_encoder", {})
         self._ends = end_of_turn_ids(

@@ -236,6 +236,9 @@ def test_the_options_reach_the_parser():
     bare = ids_of(f'{{"name": "forecast", "arguments": {ARGUMENTS}}}<|im_end|>')
     assert [len(read(bare, rescue=rescue)[2]) for rescue in (True, False)] == [1, 0]
     assert streamed([ids_of(CALL)], read_calls=False).content == CALL
+    seeded = parse(CALL, "hermes", TOOLS, seed=7)
+    assert parse_tokens(ids_of(CALL), "hermes", TOOLS, tokenizer=BYTES, seed=7) == seeded
+    assert streamed([ids_of(CALL)], seed=7) == seeded
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(parse_tokens, parse), (TokenParser, Parser)])
@@ -255,7 +258,7 @@ def test_every_option_for_text_is_one_for_ids(ours, theirs):
         ({"prompt": [{"role": "user"}]}, "each token in prompt must be an integer, not dict"),
         ({"prompt": {"input_ids": [1]}}, "prompt must be token ids .* not dict"),
         ({"tokenizer": "Qwen/Qwen3-8B"}, "tokenizer must be a transformers or .* not str"),
-        ({"finish": "eos"}, 'finish is "stop" or "length"'),
+        ({"finish": "eos"}, '(finish|reason) must be "stop" or "length"'),
     ],
 )
 def test_a_callers_mistake_is_named(arguments, message):

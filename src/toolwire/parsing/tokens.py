@@ -28,6 +28,7 @@ class TokenParser:
         reasoning_open: Any = None,
         read_calls: Any = True,
         rescue: Any = True,
+        seed: Any = None,
     ) -> None:
         format, pieces = resolve(format), TokenizerPieces(tokenizer)
         self._ends = end_tokens(format, pieces)
@@ -39,6 +40,7 @@ class TokenParser:
             reasoning_open=reasoning_open,
             read_calls=read_calls,
             rescue=rescue,
+            seed=seed,
         )
 
     @property
@@ -54,7 +56,7 @@ class TokenParser:
         """The last events. By default `reason` is "stop" if the turn has ended, else "length"."""
         if reason is None:
             reason = "stop" if self.ended else "length"
-        check_finish(reason)
+        check_finish(reason, "reason")
         rest = self._detokenizer.finish()
         return (self._parser.feed(rest) if rest else []) + self._parser.finish(reason)
 
