@@ -20,6 +20,7 @@ ROWS = {"type": "array", "items": {"type": "object", "properties": {"n": INTEGER
 EITHER = {"type": ["string", "integer"]}
 TOOLS = [tool(city=STRING, days=INTEGER, hot={"type": "boolean"}, rows=ROWS, either=EITHER)]
 OSLO = [("weather", {"city": "Oslo"})]
+GLM_CALL = "<tool_call>weather<arg_key>city</arg_key><arg_value>Oslo</arg_value></tool_call>"
 
 
 def run(steps, size, ending="stop", waits=True, **terms):
@@ -65,6 +66,8 @@ SOUND = [
     "[1, 2, 3]",
     "```python\nprint(weather(city='Oslo'))\n```",
     '<function name="area"><parameter name="r">2</parameter></function> is XML.',
+    'Not `<tool_call>` but\n```json\n[{"name": "weather", "arguments": {}}]\n```\nin full.',
+    'Not `<tool_call>` but\n[{"name": "weather", "arguments": {}}]\nin full.',
     'It takes {"name": "weather", "arguments": {"city": "Oslo"}} as a body.',
 ]
 
@@ -97,6 +100,7 @@ def test_a_call_in_any_format_is_found(name):
     [
         (f"Sure.\n{call(city='Oslo')}Done.", ("", "Sure.Done.", OSLO)),
         (f"<think>\nHm.\n</think>\n\n{call(city='Oslo')}", ("Hm.", "", OSLO)),
+        (f"Use `<tool_call>`, then.{GLM_CALL}", ("", "Use `<tool_call>`, then.", OSLO)),
         ("[THINK]Hm.[/THINK]Hi.", ("Hm.", "Hi.", [])),
         ("Say `</think>`.\n</think>\n\nHi.", ("Say `</think>`.", "Hi.", [])),
         (f"{call()} or not.</think>Hi.", (f"{call()} or not.", "Hi.", [])),

@@ -10,8 +10,7 @@ from toolwire.syntax.nodes import fixed_text
 _MARKUP = re.compile(r"<[^/].{3}|\[[A-Z_]{4,}\]|\]<\]").match
 # Damaged markup still starts like this.
 _TELLS = ("<|", "<｜", "</｜", "<tool", "</tool", "<function", "<invoke")
-# Between them, they read the calls that open with ordinary punctuation, or in a fence.
-_BARE = ("llama3_json", "xlam", "pythonic")
+# So may a call that has no marker, which is for the rescue to read.
 _BARE_OPENERS = ("{", "[", "```")
 
 
@@ -46,7 +45,7 @@ class Dialects:
         self.formats = formats
         self.frames: dict[str, Format] = {}
         """By the marker that a reply starts with, the format of its reasoning or its channels."""
-        self.starts: dict[str, list[Format]] = {}
+        self.starts: dict[str, list[Format]] = {opener: [] for opener in _BARE_OPENERS}
         """By the text that a reply starts with, the formats in which it may be a call."""
         users: dict[str, list[Format]] = {tell: [] for tell in _TELLS}
         closers: set[str] = set()
@@ -64,9 +63,6 @@ class Dialects:
             for opener in edges.call_openers:
                 if not _MARKUP(opener):
                     self.starts.setdefault(opener.strip(), []).append(format)
-            if format.name in _BARE or len(formats) == 1:
-                for opener in _BARE_OPENERS:
-                    self.starts.setdefault(opener, []).append(format)
             if has_channels(format) and format.reasoning:
                 self.frames.setdefault(edges.reasoning_openers[0].strip(), format)
         self.users = {
