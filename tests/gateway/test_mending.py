@@ -236,3 +236,10 @@ def test_without_their_format_the_parsers_cases_give_no_other_calls(path):
         assert found in (known, []), case["id"]
         lost += found != known
     assert lost <= 1 < len(cases)
+
+
+@pytest.mark.parametrize("steps", [[read('{"days": "seven"}')], call(days="seven")])
+def test_a_call_that_its_schema_rules_out_is_sent_with_a_note(steps):
+    reply, _, last = run(steps, 99)
+    assert [call.arguments for call in gather(last).calls] == ['{"days": "seven"}']
+    assert [note.raw for note in reply.notes if note.kind == "invalid"] == ["weather.days"]

@@ -5,10 +5,6 @@ from collections.abc import Iterable
 from toolwire.mistakes import expect, wrong_type
 
 
-def expect_flag(name: str, value: object) -> None:
-    expect(name, value, int, "True or False")
-
-
 def expect_function(name: str, value: object) -> None:
     if value is not None and not callable(value):
         raise wrong_type(name, value, "a function")

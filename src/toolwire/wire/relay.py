@@ -20,9 +20,9 @@ from toolwire.events import (
     Note,
     Reasoning,
 )
-from toolwire.mistakes import expect, wrong_type
+from toolwire.mistakes import as_flag, expect, wrong_type
 from toolwire.syntax import Ids
-from toolwire.wire.arguments import expect_flag, expect_function, strings
+from toolwire.wire.arguments import expect_function, strings
 from toolwire.wire.choice import read_choice
 from toolwire.wire.pieces import CallDelta, Piece, Pulse
 
@@ -87,8 +87,7 @@ class Relay:
         expect("hold", hold, int | None, "a number of characters or None")
         if hold is not None and hold < 0:
             raise ValueError(f"hold must be a number of characters or None, not {hold}")
-        expect_flag("parallel", parallel)
-        expect_flag("mark_ends", mark_ends)
+        parallel = as_flag("parallel", parallel)
         expect_function("new_id", new_id)
         expect_function("on_note", on_note)
         expect("pulse_seconds", pulse_seconds, int | float, "a number")
@@ -97,7 +96,7 @@ class Relay:
         self.looping = False
         self.hold = hold
         self._max_calls = 0 if mode == "none" else None if parallel and not single else 1
-        self._mark_ends = mark_ends
+        self._mark_ends = as_flag("mark_ends", mark_ends)
         self._dropped = self._left_open = False
         self._used_ids = set(strings("used_ids", used_ids))
         self._new_id = new_id

@@ -6,10 +6,10 @@ from typing import Literal, Protocol, get_args
 from toolwire.events import Event, Finish, Note
 from toolwire.formats import resolve
 from toolwire.message import Message
-from toolwire.mistakes import expect, wrong_type
+from toolwire.mistakes import as_flag, expect, wrong_type
 from toolwire.parsing import Parser
 from toolwire.syntax import Format
-from toolwire.wire.arguments import expect_flag, expect_function
+from toolwire.wire.arguments import expect_function
 from toolwire.wire.pieces import Piece, gather
 from toolwire.wire.relay import DEFAULT_HOLD, FinishReason, Relay
 from toolwire.wire.stops import Stops
@@ -61,8 +61,6 @@ class Reply:
         parser: Reader | None = None,
     ) -> None:
         expect("terms", terms, Terms, "a Terms, from Terms.of")
-        expect_flag("keep_text", keep_text)
-        expect_flag("abortable", abortable)
         expect_function("on_note", on_note)
         expect_function("rewrite", rewrite)
         if parser is not None and not (hasattr(parser, "feed") and hasattr(parser, "finish")):
@@ -95,8 +93,8 @@ class Reply:
             mark_ends=True,
         )
         self._stops = Stops(terms.stop) if terms.stop else None
-        self._chunks: list[str] | None = [] if keep_text else None
-        self._abortable = abortable
+        self._chunks: list[str] | None = [] if as_flag("keep_text", keep_text) else None
+        self._abortable = as_flag("abortable", abortable)
         self._rewrite = rewrite
 
     def feed(self, text: str) -> Sequence[Piece]:

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from msgspec import Struct, structs
 
-from toolwire.mistakes import expect, wrong_type
+from toolwire.mistakes import as_flag, expect, wrong_type
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import Format
 from toolwire.tools import Tools, field
-from toolwire.wire.arguments import expect_flag, strings
+from toolwire.wire.arguments import strings
 from toolwire.wire.choice import Mode, read_choice
 
 
@@ -44,8 +44,7 @@ class Terms(Struct, frozen=True):
         reasoning_open: bool | None = None,
     ) -> Self:
         """Raises ValueError for a choice that cannot be read, or that the tools cannot meet."""
-        expect("parallel", parallel, int | None, "True or False")
-        expect_flag("json_answer", json_answer)
+        parallel = parallel is None or as_flag("parallel", parallel)
         _check_start(prompt, reasoning_open)
         stops = strings("stop", [stop] if isinstance(stop, str) else () if stop is None else stop)
         offered = Tools.of(tools)
@@ -61,9 +60,9 @@ class Terms(Struct, frozen=True):
             offered,
             mode,
             None if mode == "none" else only,
-            parallel != 0 and not single,
+            parallel and not single,
             strings("used_ids", used_ids),
-            json_answer,
+            as_flag("json_answer", json_answer),
             tuple(filter(None, stops)),
             prompt,
             reasoning_open,
@@ -128,7 +127,7 @@ class Terms(Struct, frozen=True):
 
 def _check_start(prompt: object, reasoning_open: object) -> None:
     expect("prompt", prompt, str | None, "a string")
-    expect("reasoning_open", reasoning_open, int | None, "True, False or None")
+    as_flag("reasoning_open", reasoning_open)
 
 
 def _answered_ids(history: list[Any]) -> list[str]:

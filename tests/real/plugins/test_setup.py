@@ -26,7 +26,9 @@ def test_two_flags_are_enough_in_freshly_spawned_processes(engine, tmp_path):
     flags = parser_flags(engine, "toolwire")
     if engine == "sglang":  # Its HTTP workers never check the flags themselves.
         flags += ["--tokenizer-worker-num", "2"]
-    with serve(engine, standin_model(tmp_path), *flags, spawn=True) as server:
+    # A worker that takes ten seconds to import SGLang would be killed and started again.
+    env = {"SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": "300"}
+    with serve(engine, standin_model(tmp_path), *flags, env=env, spawn=True) as server:
         client = Client(server, "granite4", None, None)
         script = server.script("No need.", client.text(OSLO))
         answer = client.ask(script, stream=True, tools=[WEATHER], tool_choice="required")

@@ -12,6 +12,7 @@ from toolwire.gateway.mending.types import retyped
 from toolwire.gateway.reading import load
 from toolwire.message import Message
 from toolwire.parsing import parse
+from toolwire.parsing.offer import Offer
 from toolwire.syntax import Ids
 from toolwire.tools import Tools
 
@@ -78,32 +79,35 @@ class UpstreamCalls:
         return next((note for note in notes if note.kind == "loop"), None)
 
     def finish(self, finish: Finish) -> list[Event]:
-        events: list[Event] = []
         calls, self._calls = self._calls, []
+        events: list[Event] = []
         for index, call in enumerate(calls):
-            text, notes = "".join(call.texts), []
-            name = call.name
-            if name not in self._tools:
-                match = _NAME.fullmatch(name)
-                if match and match[1] in self._tools:
-                    name = match[1]
-                    notes.append(Note("repaired", "a tool's name had markup in it", call.name))
-                else:
-                    notes.append(Note("unknown_tool", "a call names no offered tool", name))
-            cut = finish == "length" and call is calls[-1]
-            arguments = _mended(text, self._tools.schema(name), cut, notes) if name else None
-            id = call.id or Ids().new(name, index)
-            events += [CallStart(index, id, name), *notes]
-            if arguments is None:
-                kind: Any = "truncated" if cut else "malformed"
-                events += [
-                    Note(kind, "a call's arguments cannot be read", text),
-                    CallDropped(index),
-                ]
-            else:
-                events += [Arguments(index, arguments), CallEnd(index)]
-                self.extras[id] = call.extra
+            events += self._events(index, call, cut=finish == "length" and call is calls[-1])
         return events
+
+    def _events(self, index: int, call: _Call, cut: bool) -> list[Event]:
+        notes: list[Note] = []
+        name, text = self._name(call.name, notes), "".join(call.texts)
+        arguments = _mended(text, self._tools.schema(name), cut, notes) if name else None
+        start = CallStart(index, call.id or Ids().new(name, index), name)
+        if arguments is None:
+            lost = Note(
+                "truncated" if cut else "malformed", "a call's arguments cannot be read", text
+            )
+            return [start, *notes, lost, CallDropped(index)]
+        if invalid := Offer(self._tools).signature(name).invalidity(name, _loaded(arguments)):
+            notes.append(invalid)
+        self.extras[start.id] = call.extra
+        return [start, *notes, Arguments(index, arguments), CallEnd(index)]
+
+    def _name(self, given: str, notes: list[Note]) -> str:
+        if given in self._tools:
+            return given
+        if (match := _NAME.fullmatch(given)) and match[1] in self._tools:
+            notes.append(Note("repaired", "a tool's name had markup in it", given))
+            return match[1]
+        notes.append(Note("unknown_tool", "a call names no offered tool", given))
+        return given
 
 
 def _begins_another(fragment: Fragment, call: _Call) -> bool:
