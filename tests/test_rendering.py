@@ -6,7 +6,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 import toolwire
-from toolwire import Call, Message
+from toolwire import Call, Message, syntax
 
 TEXT = (
     "<think>Plan.</think>On it.<tool_call>find"
@@ -91,3 +91,9 @@ def test_a_message_that_was_edited_is_checked_again():
     message.calls.append({"name": "find"})
     with pytest.raises(TypeError, match="each entry of calls must be a Call"):
         toolwire.render(message, "glm47")
+
+
+def test_a_description_with_a_slot_after_its_call_is_refused():
+    calls = syntax.enclosed("<a>", syntax.envelope(), "</a>"), syntax.Word("name again"), "<b>"
+    with pytest.raises(ValueError, match="after the last Call"):
+        toolwire.render(openai(), toolwire.Format("odd", calls))

@@ -118,7 +118,8 @@ class _Writer:
                 return text
             case nodes.Arguments(each, between, is_sorted):
                 keys, parts = self.arguments[self.index], []
-                for self.key in sorted(keys) if is_sorted else keys:
+                for key in sorted(keys) if is_sorted else keys:
+                    self.key = key
                     parts.append(self._write(each))
                 return fixed_text(between).join(parts)
             case nodes.Word():
@@ -139,6 +140,8 @@ class _Writer:
         return self._write(options[-1]) if options else ""
 
     def _word(self, word: nodes.Word) -> str:
+        if self.index == len(self.arguments):
+            raise ValueError("its description has a name, a key or an id after the last Call")
         call, ids = self.message.calls[self.index], self.format.ids
         match word.role:
             case "key" | "key again":

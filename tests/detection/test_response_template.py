@@ -149,6 +149,21 @@ def test_a_turn_may_be_a_run_of_messages(tmp_path):
     assert toolwire.render(message, format) == text
 
 
+def test_a_run_of_messages_shows_between_calls_if_no_reasoning_is_written(tmp_path):
+    chat = template(each_call(f"<act>{ENVELOPE}</act>", "<next><bot>"))
+    described = response(ACT, thinking={"open": "<me>", "close": "<next>"})
+    format = toolwire.detect(checkpoint(tmp_path, chat, described))
+    assert read("<me>Look.<next><bot>Done.", format).content == "Done."
+
+
+def test_markup_around_the_answer_that_no_field_names_is_refused(tmp_path):
+    chat = template(ACT_CALLS).replace(
+        "message.content or ''", "'<say>' * (not message.tool_calls) ~ message.content"
+    )
+    with pytest.raises(ValueError, match="leave markup in the answer '<say>"):
+        toolwire.detect(checkpoint(tmp_path, chat, response(ACT)))
+
+
 def test_the_prompt_may_open_reasoning_for_a_pattern_that_only_looks_ahead(tmp_path):
     chat = template(ACT_CALLS, reasoning=PLAN, opening="<plan>⏎")
     thinking = {"open_pattern": r"(?=[\s\S]*?</plan>)", "close": "</plan>"}

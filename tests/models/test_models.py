@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import huggingface_hub.errors
 import pytest
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from toolwire.models import AddedToken, ChatTemplate, Model, TemplateError
 
@@ -158,3 +159,35 @@ def test_a_gguf_file_that_is_cut_anywhere(tmp_path):
         (path := tmp_path / "cut.gguf").write_bytes(gguf_bytes()[:size])
         with pytest.raises(ValueError, match="cut short"):
             Model(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"chat_template": 3}', "chat_template of .* is malformed"),
+        ('{"chat_template": [{"name": "default"}]}', "chat_template of .* is malformed"),
+        ('{"chat_template": "a", "eos_token": {}}', "eos_token of .* is malformed"),
+        ('{"added_tokens_decoder": []}', "added_tokens_decoder of .* is malformed"),
+        ('{"added_tokens_decoder": {"x": {"content": "a"}}}', "added_tokens_decoder of "),
+        ('{"a": 1,\n}', "not valid JSON.*line 2 has '}'"),
+        ("[" * 100_000, "not valid JSON"),
+    ],
+    ids=range(7),
+)
+def test_a_malformed_setting_is_named(tmp_path, text, cause):
+    (tmp_path / "tokenizer_config.json").write_text(text)
+    model = Model(tmp_path)
+    with pytest.raises(ValueError, match=cause):
+        _ = model.template, model.added_tokens
+
+
+def test_a_members_name_means_what_it_does_in_jinjas_own_sandbox():
+    source = (
+        "{% set ns = namespace(a=1, b=[2], c=none) %}{% for m in messages %}"
+        "{{ m.role }}|{{ m.absent is defined }}|{{ m.items() | length }}|{{ m._own }}|"
+        "{{ m.pop is defined }}|{{ m.__class__ is defined }}|{{ ns.a }}{{ ns.b }}{{ ns.c }}|"
+        "{{ ns.absent is defined }}|{{ loop.last }}|{{ loop._length is defined }}{% endfor %}"
+    )
+    messages = [{"role": "user", "items": 3, "_own": 4, "pop": 5}]
+    expected = ImmutableSandboxedEnvironment().from_string(source).render(messages=messages)
+    assert ChatTemplate(source).render(messages) == expected

@@ -2,6 +2,7 @@
 
 import argparse
 
+from toolwire.cli.choice import add_format_flags
 from toolwire.cli.terminal import inert, painted
 from toolwire.detection import format_for
 from toolwire.detection.check import check
@@ -11,9 +12,7 @@ from toolwire.models import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="a Hub id, a folder or a GGUF file")
-    parser.add_argument("--format", metavar="NAME", help="default: detected")
-    parser.add_argument("--chat-template", metavar="FILE", help="in place of the model's own")
+    add_format_flags(parser, needs_model=True)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -6,10 +6,10 @@ from toolwire.formats import resolve
 from toolwire.syntax import Format
 
 
-def add_format_flags(parser: argparse.ArgumentParser) -> None:
+def add_format_flags(parser: argparse.ArgumentParser, *, needs_model: bool = False) -> None:
     add = parser.add_argument
     add("--format", metavar="NAME", help="see `toolwire formats`; or FILE.py (default: detected)")
-    add("--model", help="a Hub id, a folder or a GGUF file, whose files show the format")
+    add("--model", required=needs_model, help="a Hub id, a folder or a GGUF file")
     add("--chat-template", metavar="FILE", help="in place of the model's own")
 
 

@@ -6,9 +6,10 @@ import sys
 from typing import Any
 
 from toolwire.cli.choice import add_format_flags, chosen_format
-from toolwire.cli.inputs import read_json, read_tools
+from toolwire.cli.inputs import read_tools
 from toolwire.cli.terminal import inert, inert_json
 from toolwire.grammar import constrain
+from toolwire.jsonfiles import read_json
 
 _MODES = ("auto", "none", "required")
 
@@ -75,7 +76,9 @@ def _tools(path: str, strict: bool) -> list[Any]:
 
 
 def _response_format(path: str | None) -> dict[str, Any] | None:
-    if not isinstance(found := path and read_json(path), dict | None):
+    if path is None:
+        return None
+    if not isinstance(found := read_json(path), dict):
         raise ValueError(f"{path} holds no JSON object")
     return found
 

@@ -1,26 +1,12 @@
 """The files that commands read."""
 
 import codecs
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
 
+from toolwire.jsonfiles import read_json
 from toolwire.tools import Tools
-
-
-def read_json(path: str) -> Any:
-    with open(path, "rb") as file:
-        data = file.read()
-    try:
-        return json.loads(data)
-    except json.JSONDecodeError as error:
-        line = error.doc.split("\n")[error.lineno - 1][max(0, error.colno - 30) :][:60].strip()
-        found = f"line {error.lineno} has {line!r}" if line else "the text ends there"
-        raise ValueError(f"{path} is not valid JSON: {error}; {found}") from None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from None
 
 
 def read_tools(path: str) -> Tools:

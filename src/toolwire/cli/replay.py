@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from msgspec import MsgspecError, structs, to_builtins
 from tqdm import tqdm
@@ -149,7 +148,7 @@ def _explain(case: Case) -> None:
 
 def _described(difference: Difference) -> str:
     ours, theirs = difference.toolwire, difference.engine
-    alike = sum(takewhile(bool, map(str.__eq__, ours or "", theirs or "")))
+    alike = len(os.path.commonprefix([ours or "", theirs or ""]))  # noqa: RUF071
     start = max(0, alike - _SHOWN // 2)
     lines = [f"{difference.id}: {difference.kind} {difference.tool or ''}".rstrip()]
     for side, text in (("toolwire", ours), ("engine", theirs)):
@@ -178,13 +177,12 @@ def _print_report(report: Report) -> None:
     _print_table(totals)
 
     if report.tools:
-        differs = ["Differences"] if report.compared else []
-        tools: list[Sequence[object]] = [("Tool", "Calls", "Lost", *differs, "Notes")]
+        tools: list[Sequence[object]] = [("Tool", "Calls", "Lost", "Differences", "Notes")]
         for name, counts in sorted(report.tools.items(), key=lambda t: (-t[1].notes.total(), t[0])):
             notes = ", ".join(f"{kind} {count:,}" for kind, count in counts.notes.most_common())
-            tools.append(
-                (name, counts.calls, counts.lost, *[counts.differences][: len(differs)], notes)
-            )
+            tools.append((name, counts.calls, counts.lost, counts.differences, notes))
+        if not report.compared:
+            tools = [(name, calls, lost, notes) for name, calls, lost, _, notes in tools]
         print()
         _print_table(tools)
     for title, kinds in (("Note", report.notes), ("Difference", report.difference_kinds)):

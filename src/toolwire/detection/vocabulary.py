@@ -1,8 +1,8 @@
 """The tokens of a model that are markup."""
 
-import json
 import re
 
+from toolwire.jsonfiles import read_json
 from toolwire.models import Model
 
 _TEKKEN_DEFAULTS = ["[INST]", "[/INST]", "[TOOL_CALLS]"]
@@ -16,7 +16,7 @@ def markup_tokens(model: Model) -> list[str]:
         return list(model.added_tokens)
     if path := model.file("tekken.json"):
         try:
-            listed = json.loads(path.read_bytes()).get("special_tokens") or ()
+            listed = read_json(path).get("special_tokens") or ()
             return [token["token_str"] for token in listed] or _TEKKEN_DEFAULTS
         except (ValueError, AttributeError, KeyError, TypeError):
             raise ValueError(f"{path} is not a Tekken vocabulary") from None

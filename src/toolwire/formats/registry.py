@@ -4,6 +4,7 @@ Nothing is loaded before it is asked for, so that importing the package stays qu
 """
 
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from functools import cache
@@ -32,9 +33,8 @@ def resolve(format: str | os.PathLike[str] | Format, engine: str | None = None) 
     format = os.fspath(format)
     if found := (engine and _built_in().get(f"{engine}:{format}")) or _built_in().get(format):
         return found
-    path, _, name = (format, "", "") if format.endswith(".py") else format.rpartition(":")
-    if path.endswith(".py"):
-        return _from_file(os.path.abspath(os.path.expanduser(path)), name)
+    if file := re.fullmatch(r"(?is)(.*\.py)(?::([^:]*))?", format):
+        return _from_file(os.path.abspath(os.path.expanduser(file[1])), file[2] or "")
     if format in RESPONSE_TEMPLATE_NAMES:
         raise ValueError(
             f"the format {format!r} comes from a model's files: "

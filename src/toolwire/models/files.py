@@ -1,11 +1,13 @@
 """Finds a model's small files in a folder or on the Hub, and reads each when it is first needed."""
 
-import json
 import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from msgspec import Struct, ValidationError, convert
+
+from toolwire.jsonfiles import read_json
 from toolwire.mistakes import expect, wrong_type
 from toolwire.models.gguf import as_hub_files, is_gguf
 from toolwire.models.template import ChatTemplate
@@ -19,6 +21,17 @@ _TOKENIZER_SIGNS = ("chat_template", "name_or_path", "added_tokens_decoder", "ge
 class AddedToken(NamedTuple):
     id: int
     special: bool
+
+
+class _Token(Struct):
+    content: str
+    id: int = -1
+    special: bool = False
+
+
+class _NamedTemplate(Struct):
+    name: str
+    template: str
 
 
 class Model:
@@ -87,15 +100,12 @@ class Model:
         if self._tokenizer is not None:
             decoder = getattr(self._tokenizer, "added_tokens_decoder", {})
             return {token.content: AddedToken(id, token.special) for id, token in decoder.items()}
-        tokens = {
-            token["id"]: token for token in self._json("tokenizer.json").get("added_tokens", ())
-        }
-        for id, token in self.tokenizer_config.get("added_tokens_decoder", {}).items():
-            tokens[int(id)] = token
-        return {
-            token["content"]: AddedToken(id, token.get("special", False))
-            for id, token in tokens.items()
-        }
+        listed = self._json("tokenizer.json").get("added_tokens")
+        listed = self._checked("added_tokens", listed, list[_Token])
+        by_id = self.tokenizer_config.get("added_tokens_decoder")
+        by_id = self._checked("added_tokens_decoder", by_id, dict[int, _Token])
+        tokens = {token.id: token for token in listed or ()} | (by_id or {})
+        return {token.content: AddedToken(id, token.special) for id, token in tokens.items()}
 
     @cached_property
     def special_tokens(self) -> dict[str, str]:
@@ -107,7 +117,7 @@ class Model:
             if isinstance(extra := settings.get("extra_special_tokens"), dict):
                 settings |= extra
         return {
-            name: token if isinstance(token, str) else token["content"]
+            name: token if isinstance(token, str) else self._checked(name, token, _Token).content
             for name, token in settings.items()
             if name.endswith("_token") and isinstance(token, str | dict)
         }
@@ -115,11 +125,12 @@ class Model:
     @cached_property
     def template(self) -> ChatTemplate | None:
         """The chat template, or None if the model ships none."""
-        sources = self._template_sources()
+        shapes = str | dict[str, str] | list[_NamedTemplate]
+        sources = self._checked("chat_template", self._template_sources(), shapes)
         if isinstance(sources, str):
             sources = {"default": sources}
         elif isinstance(sources, list):
-            sources = {entry["name"]: entry["template"] for entry in sources}
+            sources = {entry.name: entry.template for entry in sources}
         if not sources:
             return None
         default = sources.get("default") or next(iter(sources.values()))
@@ -148,13 +159,16 @@ class Model:
     def _json(self, name: str) -> dict[str, Any]:
         if (path := self.file(name)) is None:
             return (self._given or {}).get(name, {})
-        try:
-            settings = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{path} is not valid JSON: {error}") from None
-        if not isinstance(settings, dict):
+        if not isinstance(settings := read_json(path), dict):
             raise ValueError(f"{path} does not hold a JSON object")
         return settings
+
+    def _checked(self, key: str, value: object, shape: Any) -> Any:
+        """What a file has under a key, which may be None."""
+        try:
+            return convert(value, shape | None, strict=False)
+        except ValidationError as error:
+            raise ValueError(f"{key} of {self.name} is malformed: {error}") from None
 
 
 def _read(path: Path) -> str:

@@ -27,6 +27,7 @@ add_response_schema = import_module("trl.chat_template_utils").add_response_sche
 FALLBACKS = {types[0]: template for types, template in _RESPONSE_TEMPLATE_FALLBACKS.items()}
 
 # No package carries Muse Glimmer's own. This one is written for its real chat template.
+PARAMETER = r'<atem:parameter name="(?P<key>.+?)">(?P<value>.*?)</atem:parameter>'
 GLIMMER = {
     "start_anchor": "<|start|>assistant",
     "fields": {
@@ -37,9 +38,7 @@ GLIMMER = {
             "close": "</atem:invoke>",
             "repeats": True,
             "content": "xml-inline",
-            "content_args": {
-                "tag_pattern": r'<atem:parameter name="(?P<key>.+?)">(?P<value>.*?)</atem:parameter>'
-            },
+            "content_args": {"tag_pattern": PARAMETER},
             "transform": {"function": {"name": "{tool}", "arguments": "{content}"}},
         },
     },

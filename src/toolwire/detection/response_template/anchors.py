@@ -50,7 +50,8 @@ class FieldAnchor(NamedTuple):
             tree = patterns.parse(_without_captures(pattern, captures or {}))
             if tree is None:
                 raise _TooIntricate("is malformed, or has a look-behind, a back reference or flags")
-            spellings = _spellings(tree)
+            # Whitespace at a pattern's ends is only what may be there.
+            spellings = [spelling.strip() for spelling in _spellings(tree)]
         except _TooIntricate as why:
             anchor.refuse(str(why))
         return anchor._replace(spellings=_ordered(spellings), looks_ahead=_looks_ahead(tree))
@@ -68,8 +69,7 @@ class FieldAnchor(NamedTuple):
         """The spellings of an anchor that is fixed text."""
         if any(_GAP in spelling for spelling in self.spellings):
             self.refuse("is not fixed text")
-        is_pattern = self.key.endswith("_pattern")  # Its whitespace is only what may be there.
-        return [spelling.strip() if is_pattern else spelling for spelling in self.spellings]
+        return list(self.spellings)
 
     def find(self, text: str, start: int = 0) -> tuple[int, int]:
         """The start and end of the first stretch of a sample that the anchor stands for."""
@@ -78,11 +78,8 @@ class FieldAnchor(NamedTuple):
             self.refuse(f"matches nothing in the chat template's {text[start : start + 200]!r}")
         return min(spans, key=lambda span: (span[0], -span[1]))
 
-    def unwritten(self, text: str) -> list[str]:
-        """The spellings that a sample does not have."""
-        return [each for each in self.spellings if not any(_spans(each, text, 0))]
-
     def written(self, text: str) -> list[str]:
+        """The spellings that a sample has."""
         return [each for each in self.spellings if any(_spans(each, text, 0))]
 
 

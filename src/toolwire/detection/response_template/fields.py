@@ -6,6 +6,8 @@ from msgspec import Meta, Struct, ValidationError, convert
 
 from toolwire.detection.response_template.anchors import MAX_ANCHOR, MAX_SPELLINGS, FieldAnchor
 
+CALLS_KEY = "fields.tool_calls"
+
 _Text = Annotated[str, Meta(min_length=1, max_length=MAX_ANCHOR)]
 _Literals = _Text | Annotated[list[_Text], Meta(min_length=1, max_length=MAX_SPELLINGS)] | None
 
@@ -82,6 +84,18 @@ class CallsField(_Region, frozen=True, kw_only=True):
             return "content.name", "content.arguments"
         prefix = "content." if self.transform_each else ""
         return prefix + function.name.strip("{}"), prefix + function.arguments.strip("{}")
+
+    @property
+    def named_in_opener(self) -> bool:
+        """The content is the arguments alone."""
+        return self.sources[1] == "content"
+
+    def call_opener(self, name: str) -> FieldAnchor:
+        """The opener of a call of the tool `name`."""
+        anchor = self.opener("tool_calls", {self.sources[0]: name}).unconditional()
+        if not anchor.spellings:
+            anchor.refuse("is needed")
+        return anchor
 
 
 class _Fields(_Keys, frozen=True):

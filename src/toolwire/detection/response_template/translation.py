@@ -7,15 +7,15 @@ from json import dumps
 from msgspec import structs
 
 from toolwire.detection.check import check
-from toolwire.detection.response_template.calls import CallsDescriber
+from toolwire.detection.response_template.calls import describe_calls
 from toolwire.detection.response_template.fields import ResponseTemplate
 from toolwire.detection.response_template.markup import leading_space, split, with_layout
 from toolwire.detection.response_template.samples import IDS, NAMES, Samples
-from toolwire.detection.turns import ANSWER, REASONING
+from toolwire.detection.turns import ANSWER
 from toolwire.formats import RESPONSE_TEMPLATE
 from toolwire.message import Call, Message
 from toolwire.models import Model, TemplateError
-from toolwire.parsing import starts_in_reasoning
+from toolwire.parsing import parse, starts_in_reasoning
 from toolwire.rendering import render
 from toolwire.syntax import Block, Format, Node, also, lost
 from toolwire.syntax.paths import paths
@@ -70,8 +70,12 @@ class _Translation:
     def format(self) -> Format:
         content, ends = self._content()
         text = self._only_calls(ends)
-        describer = CallsDescriber(self._template.fields.tool_calls, text, self._python_words())
-        calls = describer.describe(self._join)
+        calls, ids = describe_calls(
+            self._template.fields.tool_calls,
+            text,
+            in_messages=bool(self._join),
+            python_words=self._python_words(),
+        )
         closer, _, _ = self._join.partition(self._assistant)
         format = Format(
             RESPONSE_TEMPLATE,
@@ -83,12 +87,13 @@ class _Translation:
             closer=lost(closer) if self._join else (),
             assistant=self._assistant,
             end_of_turn=tuple(filter(None, dict.fromkeys([*ends, self._eos]))),
-            ids=describer.ids,
+            ids=ids,
         )
         if _SURROGATE.search("".join([*format.markers, *format.end_of_turn, format.assistant])):
             raise ValueError("one of its markers holds half a character")
         paths(format)  # Refuses an ambiguous description.
-        self._check_written(format, text)
+        self._check_calls(format, text)
+        self._check_answer(format)
         opens = starts_in_reasoning(format, self._samples.prompt)
         return structs.replace(format, reasoning_open=opens)
 
@@ -115,9 +120,11 @@ class _Translation:
 
     def _between_messages(self) -> str:
         """What ends one message and starts the next, if a turn is a run of them."""
-        after_reasoning = self._answer.partition(REASONING)[2].partition(ANSWER)[0]
-        closer, again, _ = after_reasoning.partition(self._assistant)
-        return closer + again if again and closer.strip() else ""
+        for closer in self._reasoning[1]:
+            join = re.escape(closer.strip()) + r"\s*" + re.escape(self._assistant)
+            if found := re.search(join, self._answer) or re.search(join, self._calls):
+                return found[0]
+        return ""
 
     def _reasoning_block(self) -> Block | None:
         openers, closers = self._reasoning
@@ -158,8 +165,8 @@ class _Translation:
             before, found, after = text.partition(with_layout(closer, self._answer).lstrip())
             if found and NAMES[0] not in before:
                 text = after
-        last_value = text.rfind(self._samples.calls[-1][0])
-        cuts = [cut for end in ends if (cut := text.find(end, last_value)) >= 0]
+        last_name = text.rfind(self._samples.calls[-1][0])
+        cuts = [cut for end in ends if (cut := text.find(end, last_name)) >= 0]
         return text[: min(cuts, default=None)]
 
     def _separator(self, content: Block, calls: str) -> str:
@@ -167,7 +174,8 @@ class _Translation:
             return ""
         with suppress(TemplateError):
             _, _, after = self._samples.calling(content=ANSWER).partition(ANSWER)
-            return leading_space(after).removesuffix(leading_space(calls)) * (NAMES[0] in after)
+            if NAMES[0] in after:
+                return leading_space(after).removesuffix(leading_space(calls))
         return ""
 
     def _python_words(self) -> bool:
@@ -175,7 +183,7 @@ class _Translation:
             return "True" in self._samples.calling([(NAMES[0], {"key_a": True})])
         return False
 
-    def _check_written(self, format: Format, text: str) -> None:
+    def _check_calls(self, format: Format, text: str) -> None:
         """`check` shows that calls are read. A grammar also needs all that the model writes."""
         calls = [
             Call(IDS.new(name, index), name, dumps(arguments))
@@ -187,3 +195,9 @@ class _Translation:
                 f"`fields.tool_calls` stands for {ours[:200]!r}, "
                 f"but the chat template writes {text[:200]!r}"
             )
+
+    def _check_answer(self, format: Format) -> None:
+        """`check` reads an answer only after reasoning, which not every template writes."""
+        text = self._answer[: self._answer.index(ANSWER) + len(ANSWER)]
+        if parse(text, format).content.strip() != ANSWER:
+            raise ValueError(f"its fields leave markup in the answer {text[-200:]!r}")
