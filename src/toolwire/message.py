@@ -72,8 +72,8 @@ class Message(Struct):
         if not (type(self.reasoning) is type(self.content) is str):
             expect("reasoning", self.reasoning, str, "a string")
             expect("content", self.content, str, "a string")
-        _expect_list("calls", self.calls, Call)
-        if self.notes != [] or self.spans != []:
+        if self.calls != [] or self.notes != [] or self.spans != []:
+            _expect_list("calls", self.calls, Call)
             _expect_list("notes", self.notes, Note)
             _expect_list("spans", self.spans, Span)
 
@@ -116,7 +116,9 @@ class Message(Struct):
                 repeats |= event.kind == "repeated_key"
             else:
                 expect("each entry of events", event, CallDropped, "an event")
-        return cls("".join(reasoning), "".join(content), calls, notes)
+        message = cls("".join(reasoning), "".join(content))
+        message.calls, message.notes = calls, notes  # These need no check.
+        return message
 
     def to_openai(self) -> dict[str, Any]:
         """The assistant message of OpenAI's chat API.

@@ -174,6 +174,19 @@ def test_the_prompt_may_open_reasoning_for_a_pattern_that_only_looks_ahead(tmp_p
     assert toolwire.parse("Hi.", format, prompt="<bot><plan></plan>").content == "Hi."
 
 
+def test_the_end_of_a_header_is_not_taken_for_reasonings_opener(tmp_path):
+    chat = template(ACT_CALLS).replace("<bot>", "<role>bot</role>")
+    thinking = {"open_pattern": r"(?=[\s\S]*?</plan>)", "close": "</plan>"}
+    described = response(ACT, thinking=thinking) | {"start_anchor": "<role>bot</role>"}
+    with pytest.raises(ValueError, match=r"`fields\.thinking\.open_pattern` names no marker"):
+        toolwire.detect(checkpoint(tmp_path, chat, described))
+
+
+def test_an_opener_that_closes_the_answer_does_not_end_the_turn(tmp_path):
+    described = response(ACT, content={"close": ["</bot>", "<act>", "<plan>"]})
+    assert toolwire.detect(checkpoint(tmp_path, ACT_CHAT, described)).end_of_turn == ("</bot>",)
+
+
 def test_alternatives_that_the_chat_template_does_not_write_are_read(tmp_path):
     calls = ACT | {"open": ["<deed>", "<act>"], "close": None, "close_pattern": "</(?:act|deed)>"}
     described = response(calls, content={"close": ["</bot>", "<eos>"]})

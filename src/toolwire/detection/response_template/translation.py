@@ -68,7 +68,10 @@ class _Translation:
         self._join = self._between_messages()
 
     def format(self) -> Format:
-        content, ends = self._content()
+        content, closers = self._content()
+        # Whatever opens another part also closes an answer, but the turn goes on.
+        openers = self._calls.partition(NAMES[0])[0] + "".join(self._reasoning[0])
+        ends = [closer for closer in closers if closer not in openers]
         text = self._only_calls(ends)
         calls, ids = describe_calls(
             self._template.fields.tool_calls,
@@ -105,12 +108,11 @@ class _Translation:
         opener, closer = field.opener(name), field.closer(name).unconditional()
         if not (closers := closer.markers()):
             closer.refuse("is needed")
+        last = "".join(split(self._samples.thinking_prompt())[-1:])
         # A pattern that matches no text leaves the opener to the prompt.
-        prompt = self._samples.thinking_prompt()
-        last = "".join(split(prompt)[-1:])
         if not (openers := opener.markers()):
-            if last.strip() in ("", *closers):
-                opener.refuse("names no marker, and the generation prompt ends with none")
+            if last.strip() not in (each.replace("/", "") for each in closers if "/" in each):
+                opener.refuse("names no marker, and the prompt does not open the closer's tag")
             openers = [last]
         openers = [last if each.strip() == last.strip() else each for each in openers]
         return self._written_first(openers), self._written_first(closers)
@@ -140,7 +142,7 @@ class _Translation:
         return also(written, *markers[1:]) if markers[1:] else written
 
     def _content(self) -> tuple[Block, list[str]]:
-        """The answer's block, and the markers that end a turn."""
+        """The answer's block, and the other markers that may end it."""
         field = self._template.fields.content
         openers = self._written_first(field.opener("content").unconditional().markers())
         closers = self._written_first(field.closer("content").unconditional().markers())
