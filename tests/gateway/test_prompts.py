@@ -12,13 +12,16 @@ from tests.detection.test_response_template import ACT, ACT_CHAT, checkpoint, re
 from toolwire.formats import resolve
 from toolwire.gateway.conversation import read_conversation
 from toolwire.gateway.errors import ApiError
+from toolwire.gateway.passages import PassageCache
 from toolwire.gateway.prompts import Prompter
 from toolwire.gateway.settings import Settings
 from toolwire.gateway.sources import open_prompter, settled
+from toolwire.gateway.vocabulary import load_vocabulary
 from toolwire.models import Model
 from toolwire.parsing import starts_in_reasoning
 
 from . import tiny
+from .test_passages import prompts
 from .tiny import tool
 
 CONTROL = [*tiny.SPECIAL, *tiny.ADDED]
@@ -131,6 +134,9 @@ def test_a_tiktoken_vocabulary_is_read_without_running_its_code(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     assert prompt(tmp_path, [user("ab b [E]")]).ids == [256, *b" b [E]", 300]
     assert len(prompt(tmp_path, [user(" " * 2_000_000)]).ids) == 2_000_001
+    vocabulary = load_vocabulary(Model(tmp_path), "")
+    cache = PassageCache(vocabulary)
+    assert all(cache.encode(parts) == vocabulary.encode(parts) for parts in prompts(["[E]"]))
 
 
 CALLS = """{% for m in messages %}{% for call in m.tool_calls %}

@@ -143,10 +143,11 @@ class Deployment:
 
 def has_custom_tool(tools: Iterable[Any] | None) -> bool:
     """Of a Responses request. Both engines report such a tool's call as done, even if it broke."""
-    return any(
-        field(tool, "type") == "custom" or has_custom_tool(field(tool, "tools"))
-        for tool in tools or ()
-    )
+    for tool in tools or ():
+        kind = field(tool, "type")
+        if kind == "custom" or (kind == "namespace" and has_custom_tool(field(tool, "tools"))):
+            return True
+    return False
 
 
 def _strict(tools: Tools) -> Tools:

@@ -11,6 +11,8 @@ import urllib.request
 from pathlib import Path
 
 import gguf
+import numpy
+import sentencepiece
 from safetensors.torch import load_file
 
 from tests.gateway.running import eventually
@@ -59,6 +61,10 @@ def convert(name, path):
         data = tensor.float().numpy()
         kind = gguf.GGMLQuantizationType.Q8_0 if data.ndim == 2 else gguf.GGMLQuantizationType.F32
         writer.add_tensor(f"{name}.weight", gguf.quantize(data, kind), raw_dtype=kind)
+    _write(writer)
+
+
+def _write(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -115,3 +121,30 @@ def _tensors(model):
             rows = weights[source(f"self_attn.{part}_proj")]
             halves = rows.reshape(config[heads], 2, -1, rows.shape[1])
             yield target(f"attn_{part}"), halves.transpose(1, 2).reshape(rows.shape)
+
+
+def write_sentencepiece_model(path, vocabulary):
+    """A model with a real SentencePiece vocabulary, and just enough weights to be loaded."""
+    pieces = sentencepiece.SentencePieceProcessor(str(vocabulary))
+    ids, types, width = range(pieces.vocab_size()), gguf.TokenType, 32
+    kinds = {types.UNKNOWN: pieces.is_unknown, types.CONTROL: pieces.is_control}
+    kinds |= {types.BYTE: pieces.is_byte, types.NORMAL: lambda id: True}
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(8192)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(width)
+    writer.add_block_count(1)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list([pieces.id_to_piece(id) for id in ids])
+    writer.add_token_scores([pieces.get_score(id) for id in ids])
+    writer.add_token_types([next(kind for kind in kinds if kinds[kind](id)) for id in ids])
+    writer.add_chat_template("{% for m in messages %}[INST]{{ m.content }}[/INST]{% endfor %}")
+    squares = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+    shapes = {"token_embd": (len(ids), width), "output_norm": width}
+    shapes |= {f"blk.0.{name}": width for name in ("attn_norm", "ffn_norm")}
+    shapes |= {f"blk.0.{name}": (width, width) for name in squares}
+    for name, shape in shapes.items():
+        writer.add_tensor(f"{name}.weight", numpy.ones(shape, numpy.float32))
+    _write(writer)

@@ -7,10 +7,17 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.gateway.test_passages import prompts
+from tests.real.gateway.llama import llama_server, write_sentencepiece_model
+from toolwire.gateway.llama_model import LlamaServer
 from toolwire.gateway.makers import MistralVocabulary
 from toolwire.gateway.passages import PassageCache
+from toolwire.gateway.settings import Settings
+from toolwire.gateway.sources import open_prompter, settled
 from toolwire.gateway.vocabulary import load_vocabulary
 from toolwire.models import Model
+
+MISTRAL = Path(mistral_common.__file__).parent / "data"
+SENTENCEPIECE = "mistral_instruct_tokenizer_241114.model.v7"
 
 
 @pytest.mark.parametrize(
@@ -32,12 +39,20 @@ def test_a_tokenizer_file(name, tokens):
         assert cache.encode(parts) == theirs.encode("".join(parts), add_special_tokens=False).ids
 
 
-@pytest.mark.parametrize(
-    "name", ["tekken_240911.json", "mistral_instruct_tokenizer_241114.model.v7"]
-)
+@pytest.mark.parametrize("name", ["tekken_240911.json", SENTENCEPIECE])
 def test_mistrals_own(tmp_path, name):
-    path = Path(mistral_common.__file__).parent / "data" / name
-    vocabulary = MistralVocabulary(Model(tmp_path), path, None)
+    vocabulary = MistralVocabulary(Model(tmp_path), MISTRAL / name, None)
     cache = PassageCache(vocabulary)
     for parts in prompts(["<s>", "[INST]"]):
         assert cache.encode(parts) == vocabulary.encode(parts)
+
+
+def test_sentencepiece_through_llama_server(tmp_path):
+    """The server adds a first token, and a space before each text."""
+    write_sentencepiece_model(tmp_path / "model.gguf", MISTRAL / SENTENCEPIECE)
+    with llama_server("-m", tmp_path / "model.gguf") as url:
+        settings = settled(Settings("", "mistral", "llamacpp", url))
+        cache, server = PassageCache(open_prompter(settings).vocabulary), LlamaServer(url, None, 60)
+        for parts in prompts(["[INST]", "[/INST]", "</s>"], 50):
+            theirs = server.tokenize("", "".join(parts), add_special=True, parse_special=True)
+            assert cache.encode(parts) == theirs
