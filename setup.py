@@ -10,6 +10,7 @@ from setuptools.command.build_ext import build_ext
 UNCOMPILED = {"__init__", "garbled", "readings", "rescuing", "start", "jsontext"}
 PACKAGE = Path("src/toolwire")
 CORE = [*PACKAGE.glob("parsing/*.py"), *PACKAGE.glob("codecs/*.py")]
+CORE += [PACKAGE / "assembly.py", PACKAGE / "definitions.py"]
 SOURCES = sorted(str(path) for path in CORE if path.stem not in UNCOMPILED)
 
 

@@ -8,19 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, structs
 
-from toolwire.codecs.jsontext import without_repeats
+from toolwire.assembly import assemble
+from toolwire.definitions import field
 from toolwire.events import (
-    Arguments,
-    CallDropped,
-    CallEnd,
-    CallStart,
-    Content,
     Event,
     Note,
-    Reasoning,
 )
 from toolwire.mistakes import expect, wrong_type
-from toolwire.tools import field
 
 _REASONING_KEYS = ("reasoning", "reasoning_content", "thinking")
 
@@ -95,28 +89,9 @@ class Message(Struct):
         """The message that a parser's events add up to. Only complete calls are in it."""
         if type(events) is not list:
             expect("events", events, Iterable, "a list of events")
-        reasoning, content, fragments, calls, notes = [], [], [], [], []
-        id = name = ""
-        repeats = False
-        for event in events:
-            if isinstance(event, Arguments):
-                fragments.append(event.text)
-            elif isinstance(event, Content):
-                content.append(event.text)
-            elif isinstance(event, Reasoning):
-                reasoning.append(event.text)
-            elif isinstance(event, CallStart):
-                id, name, fragments = event.id, event.name, []
-            elif isinstance(event, CallEnd):
-                arguments = "".join(fragments)
-                calls.append(Call(id, name, without_repeats(arguments) if repeats else arguments))
-                repeats = False
-            elif isinstance(event, Note):
-                notes.append(event)
-                repeats |= event.kind == "repeated_key"
-            else:
-                expect("each entry of events", event, CallDropped, "an event")
-        message = cls("".join(reasoning), "".join(content))
+            events = list(events)
+        reasoning, content, calls, notes = assemble(events, Call)
+        message = cls(reasoning, content)
         message.calls, message.notes = calls, notes  # These need no check.
         return message
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+from toolwire.definitions import by_name, field, schema_of
 
 
 class Tool(Struct, frozen=True):
@@ -24,21 +24,7 @@ class Tools(Mapping[str, Tool]):
     """
 
     def __init__(self, tools: Iterable[Any] = ()) -> None:
-        if type(tools) is not list and (
-            isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable)
-        ):
-            raise TypeError(f"tools must be a list, not {type(tools).__name__}")
-        self.definitions: dict[str, Any] = {}
-        for position, tool in enumerate(tools):
-            if type(tool) is dict and type(definition := tool.get("function", tool)) is dict:
-                name = definition.get("name")
-            else:
-                definition = field(tool, "function") or tool
-                name = field(definition, "name")
-            if name and isinstance(name, str):
-                self.definitions.setdefault(name, definition)
-            elif field(tool, "type") in (None, "function", "object"):
-                raise ValueError(f"tool {position} has no name")
+        self.definitions = by_name(tools)
 
     @classmethod
     def of(cls, tools: Iterable[Any] | None) -> "Tools":
@@ -50,11 +36,7 @@ class Tools(Mapping[str, Tool]):
         return Tool(name, self.schema(name), bool(strict), description or "")
 
     def schema(self, name: str) -> Any:
-        definition = self.definitions.get(name)
-        for key in _SCHEMA_KEYS:
-            if (schema := field(definition, key)) is not None:
-                return schema
-        return None
+        return schema_of(self.definitions.get(name))
 
     def __contains__(self, name: object) -> bool:
         return name in self.definitions
@@ -64,9 +46,3 @@ class Tools(Mapping[str, Tool]):
 
     def __len__(self) -> int:
         return len(self.definitions)
-
-
-def field(source: Any, name: str) -> Any:
-    if type(source) is dict or isinstance(source, Mapping):
-        return source.get(name)
-    return getattr(source, name, None)

@@ -107,14 +107,17 @@ def scan(text: str, start: int, end: int) -> tuple[str, object]:
 def _string_end(text: str, start: int, end: int) -> int:
     """After the first quote that no backslash escapes, or else `start`."""
     closer = text.find('"', start + 1, end)
-    while closer >= 0:
-        first = closer
-        while ord(text[first - 1]) == ord("\\"):
-            first -= 1
-        if (closer - first) % 2 == 0:
-            return closer + 1
+    while closer >= 0 and is_escaped(text, start, closer):
         closer = text.find('"', closer + 1, end)
-    return start
+    return start if closer < 0 else closer + 1
+
+
+def is_escaped(text: str, start: int, at: int) -> bool:
+    """Whether an odd number of backslashes, none of them before `start`, precedes a position."""
+    first = at
+    while first > start and ord(text[first - 1]) == ord("\\"):
+        first -= 1
+    return (at - first) % 2 == 1
 
 
 def _is_string(json: str) -> bool:

@@ -8,6 +8,7 @@ from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 from typing import Literal as OneOf
 
+from toolwire.definitions import field
 from toolwire.formats import resolve
 from toolwire.grammar import prose
 from toolwire.grammar.calls import CallRules
@@ -21,7 +22,7 @@ from toolwire.grammar.values.builder import ANSWER, Builder, SharedRules, Unenfo
 from toolwire.grammar.values.literals import Literals
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import JSON, Format
-from toolwire.tools import Tool, Tools, field
+from toolwire.tools import Tool, Tools
 from toolwire.wire.terms import Terms
 
 _REMEMBERED = 16

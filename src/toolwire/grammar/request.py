@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolwire.definitions import field
 from toolwire.grammar.values.builder import ANSWER
-from toolwire.tools import field
 
 MAX_BYTES = 2 << 20
 """The schemas that are read, as JSON. It is half a million tokens of a prompt."""

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from toolwire.codecs.jsontext import quote
 from toolwire.codecs.typed import object_branches
+from toolwire.definitions import by_name, schema_of
 from toolwire.events import Note
 from toolwire.parsing.demands import Demands
 from toolwire.schema import Branch, Schema, normalise
@@ -108,8 +109,9 @@ class Offer:
     def __init__(self, tools: Any) -> None:
         self.known = tools is not None
         """Without a list of tools, no name is offered, but none is known to be wrong either."""
-        self.tools = Tools.of(tools)
-        self.names: dict[str, Any] = self.tools.definitions
+        self.names: Final[dict[str, Any]] = (
+            tools.definitions if type(tools) is Tools else {} if tools is None else by_name(tools)
+        )
         self._signatures: dict[str, Signature] = {}
         self._odd_names: list[str] | None = None
         self._initials: set[str] | None = None
@@ -118,7 +120,7 @@ class Offer:
         if name is None or name not in self.names:
             return NO_SIGNATURE
         if (signature := self._signatures.get(name)) is None:
-            signature = self._signatures[name] = _signature(self.tools.schema(name))
+            signature = self._signatures[name] = _signature(schema_of(self.names[name]))
         return signature
 
     def odd_names(self) -> list[str]:

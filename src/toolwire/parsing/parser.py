@@ -10,11 +10,21 @@ from toolwire.codecs.literal import DONE
 from toolwire.events import Arguments, Content, Event, Finish, Reasoning
 from toolwire.formats import resolve
 from toolwire.mistakes import as_flag, wrong_type
-from toolwire.parsing import lanes
 from toolwire.parsing.automaton import Automaton, automaton
 from toolwire.parsing.doubts import Doubts
 from toolwire.parsing.driver import Driver
-from toolwire.parsing.lanes import CLOSED, Lane
+from toolwire.parsing.lanes import (
+    CLOSED,
+    CONTENT,
+    LITERAL,
+    NEAR_QUOTE,
+    NOTHING,
+    RAW_HELD,
+    RAW_STRING,
+    REASONING,
+    WORD,
+    Lane,
+)
 from toolwire.parsing.machine import Machine, Rules
 from toolwire.parsing.offer import Offer
 from toolwire.parsing.padding import Padding
@@ -26,8 +36,8 @@ from toolwire.syntax import Format
 # Compiled code checks annotations itself, with errors that name no argument. `Any` turns that off.
 Flag = bool | Any
 Str = str | Any
-_SHORT: Final = 512
-"""Characters of a chunk that is looked at one by one, and of text that waits for the next."""
+_SHORT: Final = 48
+"""Characters that may wait for the next chunk without the machine having seen them."""
 
 
 def new_rules(tools: object, read_calls: Flag, rescue: Flag, seed: object) -> Rules:
@@ -98,24 +108,26 @@ class Parser:
         lane = self._lane
         kind = lane.kind
         # Most chunks end here. A lane gives what the machine would, without its steps.
-        if kind and 0 < len(text) < _SHORT and lane.guards.none_in(text):
-            if kind <= lanes.REASONING:
+        if kind and text and lane.guards.none_in(text):
+            if kind <= REASONING:
                 if text[-1] > " ":
-                    return [Content(text) if kind == lanes.CONTENT else Reasoning(text)]
-            elif kind <= lanes.RAW_STRING:
+                    return [Content(text) if kind == CONTENT else Reasoning(text)]
+            elif kind <= RAW_STRING:
                 self._passed.append(text)
                 self._sent.append(text)
                 return [Arguments(self._index, text)]
-            elif kind == lanes.RAW_HELD:
+            elif kind == RAW_HELD:
                 self._passed.append(text)
                 return []
-            elif kind == lanes.WORD:
+            elif kind == WORD:
+                if len(text) > _SHORT:
+                    return self._read(text)
                 self._held = text
                 return []
         elif text in lane.undecided:
             self._held = text
             return []
-        elif not text or kind in (lanes.NOTHING, lanes.WORD):
+        elif not text or kind in (NOTHING, WORD):
             return self._read(text)
         elif lane.vetoes(text):
             is_literal = isinstance(self._machine.state, LiteralValue)
@@ -137,9 +149,9 @@ class Parser:
     def _pass(self, lane: Lane, chunk: str) -> list[Event]:
         """Passes a chunk, but for an end that may be layout or the start of a marker."""
         kind = lane.kind
-        if kind == lanes.LITERAL:
+        if kind == LITERAL:
             return self._read(chunk) if chunk[-1] in lane.initials else self._pass_literal(chunk)
-        is_prose = kind <= lanes.REASONING or kind == lanes.NEAR_QUOTE
+        is_prose = kind <= REASONING or kind == NEAR_QUOTE
         body = chunk[:-1] if chunk[-1] in lane.initials else chunk
         if is_prose:
             # Spaces before a marker are layout only if they start a line.
@@ -154,14 +166,14 @@ class Parser:
             return []
         if is_prose:
             prose = self._machine.prose
-            if kind == lanes.NEAR_QUOTE or "`" in body or "~" in body or body[-1] == " ":
+            if kind == NEAR_QUOTE or "`" in body or "~" in body or body[-1] == " ":
                 prose.quotes.read(body)
                 self._lane = _open_lane(self._machine)
             return [Content(body) if prose.home.is_answer else Reasoning(body)]
         self._passed.append(body)
-        if kind == lanes.RAW_HELD:
+        if kind == RAW_HELD:
             return []
-        json = escape(body) if kind == lanes.RAW_STRING else body
+        json = escape(body) if kind == RAW_STRING else body
         self._sent.append(json)
         return [Arguments(self._index, json)]
 

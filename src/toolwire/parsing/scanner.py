@@ -79,7 +79,7 @@ class Scanner:
         skips_lead = not suffix and all(text.strip() for text in self._markers)
         found = [_Spelling(text, at, skips_lead) for at, text in enumerate(self._markers)]
         self._in_order = sorted(found, key=lambda each: (-each.lead, -each.size))
-        self._openings = Openings([*(each.text[each.lead :] for each in found), *other_initials])
+        self._openings = Openings([*[each.text[each.lead :] for each in found], *other_initials])
         self._lead = max([each.lead for each in found], default=0)
         self._other_initials = other_initials
         self._nests = bool(suffix) or any(

@@ -96,6 +96,7 @@ class WordSlot(State):
         self.dotted: bool = word.dotted
         self.is_key = word.role in ("key", "key again")
         self.is_name = word.role in ("name", "name again")
+        self.is_json = word.spelling == "json"
         self.is_escaped = word.spelling in ("json", "attribute")
         self.then = Gap()
         """Reads on where the whitespace after the word outlasts the limit on words."""

@@ -4,6 +4,8 @@ import re
 from typing import Final
 
 from toolwire.codecs import literal
+from toolwire.codecs.chars import CharTable
+from toolwire.codecs.jsonscan import is_escaped
 from toolwire.codecs.jsontext import encodable, load
 from toolwire.codecs.typed import unescape
 from toolwire.events import Note
@@ -29,6 +31,8 @@ _SHAPES: Final = {
     "header": r"[^\n]{0,64}+\s*+",
     "stray": r"(?![`'\"])[^<\]]*+",
 }
+_SIGNS: Final = CharTable("".join(re.findall(r"[^\w.:-]", bytes(range(128)).decode())))
+"""A word without these fits every shape, and needs no decoding."""
 _NO_WORDS: Final[list[str]] = []
 
 
@@ -46,12 +50,12 @@ def read_word(machine: Machine, slot: WordSlot, end: int) -> bool:
         if end - position < len(odd) and odd.startswith(text[position:end]):
             return False
 
-    escaped = slot.spelling == "json"
+    escaped = slot.is_json
     start, stop, marker = scanner.next(text, declared, limit)
-    while escaped and marker and text[start - 1] == "\\" and _ends_in_escape(text[position:start]):
+    while escaped and marker and is_escaped(text, position, start):
         start, stop, marker = scanner.next(text, stop, limit)
     word = text[position:start]
-    is_simple = word.isidentifier() and len(word) <= 64
+    is_simple = 0 < len(word) <= 64 and word.isascii() and _SIGNS.none_in(word)
     if is_simple or _has_shape(slot, word, declared - position):
         if marker:
             edge = slot.edges[marker]
@@ -84,10 +88,6 @@ def _odd_words(machine: Machine, slot: WordSlot) -> list[str]:
     if slot.is_key and machine.call is not None:
         return machine.call.signature.odd_keys
     return machine.rules.offer.odd_names() if slot.is_name else _NO_WORDS
-
-
-def _ends_in_escape(text: str) -> bool:
-    return (len(text) - len(text.rstrip("\\"))) % 2 == 1
 
 
 def _decoded(machine: Machine, slot: WordSlot, word: str, closer: str) -> str:

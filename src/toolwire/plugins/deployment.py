@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from toolwire.capture import Capture
+from toolwire.definitions import field
 from toolwire.detection import detect, format_for
 from toolwire.formats import resolve
 from toolwire.grammar import constrain, xgrammar_holds_tags
@@ -18,7 +19,7 @@ from toolwire.plugins.reports import Outlets, ReportedReply, shared_counters
 from toolwire.plugins.settings import PluginSettings
 from toolwire.plugins.tokens import Tokens
 from toolwire.syntax import Format
-from toolwire.tools import Tools, field
+from toolwire.tools import Tools
 from toolwire.wire import Reply, Terms
 
 

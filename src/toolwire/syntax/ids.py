@@ -1,15 +1,17 @@
 """Call ids, in the form that a model's template takes back."""
 
+from __future__ import annotations
+
 import os
 import re
 from functools import cached_property
 
-from msgspec import Struct
+from toolwire.syntax.annotations import Checked
 
 _FIELD = re.compile(r"\{(name|index|random)\}")
 
 
-class Ids(Struct, frozen=True, dict=True):
+class Ids(Checked, frozen=True, dict=True):
     form: str = "call_{random}"
     """A template over `{name}`, `{index}` and `{random}`."""
     random_length: int = 24

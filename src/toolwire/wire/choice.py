@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from toolwire.tools import field
+from toolwire.definitions import field
 
 Mode = Literal["auto", "none", "required"]
 

@@ -1,0 +1,40 @@
+"""Adds events up. It stands apart from `Message` so that it can be compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from toolwire.codecs.jsontext import without_repeats
+from toolwire.events import Arguments, CallDropped, CallEnd, CallStart, Content, Note, Reasoning
+from toolwire.mistakes import wrong_type
+
+T = TypeVar("T")
+
+
+def assemble(
+    events: list[Any], new_call: Callable[[str, str, str], T]
+) -> tuple[str, str, list[T], list[Note]]:
+    """The reasoning, the content, the complete calls and the notes."""
+    reasoning, content, fragments, calls, notes = [], [], [], [], []
+    id = name = ""
+    repeats = False
+    for event in events:
+        kind = type(event)
+        if kind is Arguments:
+            fragments.append(event.text)
+        elif kind is Content:
+            content.append(event.text)
+        elif kind is Reasoning:
+            reasoning.append(event.text)
+        elif kind is CallStart:
+            id, name = event.id, event.name
+            fragments.clear()
+        elif kind is CallEnd:
+            arguments = "".join(fragments)
+            calls.append(new_call(id, name, without_repeats(arguments) if repeats else arguments))
+            repeats = False
+        elif kind is Note:
+            notes.append(event)
+            repeats = repeats or event.kind == "repeated_key"
+        elif kind is not CallDropped:
+            raise wrong_type("each entry of events", event, "an event")
+    return "".join(reasoning), "".join(content), calls, notes
