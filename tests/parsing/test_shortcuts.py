@@ -36,7 +36,7 @@ def test_the_longest_marker_at_the_earliest_place_wins(markers):
     scanner = Scanner(markers, other=r"<\w>", other_initials="<")
     options = map(re.escape, sorted(markers, key=len, reverse=True))
     plain = re.compile("|".join([*options, r"<\w>", r"\Z"]))
-    for text in texts(["<", "</a>", "</c" * 9, "b", "a", ">", "\n", "\r", " "]):
+    for text in texts(["<", "</a>", "</c" * 9, "b", "a", ">", "\n", "\r", " ", "x" * 200]):
         for position in range(min(len(text), 2)):
             match = plain.search(text, position)
             marker = match[0] if match[0] in ("", *markers) else OTHER

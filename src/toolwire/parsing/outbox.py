@@ -37,7 +37,8 @@ class Outbox:
         """The call that the caller has seen start, but not end."""
 
     def take(self) -> list[Event]:
-        self._flush()
+        if self._unsent:
+            self._flush()
         events = self._released
         self._released = []
         if not self.withholding:

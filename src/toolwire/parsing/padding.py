@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from toolwire.codecs.chars import Openings
+from toolwire.codecs.chars import COMPILED, Openings
 from toolwire.parsing.scanner import Pattern, Scanner
 from toolwire.syntax import Format
 
@@ -28,8 +28,9 @@ class EndTokens:
         longest = self.scanner.longest
         if len(chunk) > longest:
             chunk = chunk.rstrip()[-longest:]
-        first = self._openings.find(chunk, 0, len(chunk))
-        return first < len(chunk) and self._start.compiled().search(chunk, first) is not None
+        if COMPILED and self._openings.find(chunk, 0, len(chunk)) == len(chunk):
+            return False
+        return self._start.compiled().search(chunk) is not None
 
 
 class Padding:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
-from toolwire.codecs.chars import CharTable, Openings
+from toolwire.codecs.chars import COMPILED, CharTable, Openings
 
 OTHER: Final = "\0"
 """Stands for a marker where a scanner's `other` pattern has matched."""
@@ -12,6 +12,8 @@ OTHER_LENGTH: Final = 80
 """The most characters that pattern may look at."""
 _MISSES: Final = 8
 """False starts after which a regular expression searches on."""
+_LONG: Final = 200
+"""Characters below which a regular expression is quicker than interpreted steps."""
 _SUFFIX: Final = re.compile(r":\w{0,32}")
 _NEVER: Final = "(?!)"
 
@@ -112,7 +114,8 @@ class Scanner:
 
     def _first(self, text: str, position: int, end: int) -> tuple[int, int, str]:
         at = position
-        for _ in range(0 if self._suffix else _MISSES):
+        by_pattern = self._suffix or not (COMPILED or end - position > _LONG)
+        for _ in range(0 if by_pattern else _MISSES):
             at = self._openings.find(text, at, end)
             if at == end:
                 return end, end, ""
