@@ -129,7 +129,6 @@ ARGUMENTS = [
 
 NOT_YET = {("constrain", "reasoning_open"), ("constrain", "prompt")}
 NOT_YET |= {("Constraint.lark", "special_tokens")}
-NOT_YET |= {("syntax.Ids", name) for name in ("form", "random_length", "strict")}
 
 
 @pytest.mark.parametrize(("name", "argument"), ARGUMENTS)

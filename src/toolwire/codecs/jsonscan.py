@@ -25,13 +25,14 @@ _REFUSALS: Final = (DecodeError, UnicodeEncodeError, RecursionError)
 
 def escape(text: str) -> str:
     """`text` as the inside of a JSON string."""
-    if len(text) > _LONG:
-        try:  # msgspec is thrice as fast.
+    if len(text) <= _LONG:
+        if _ESCAPED.none_in(text):
+            return text
+    elif text[:_LONG].isascii():
+        try:  # For text that is mostly ASCII, msgspec is up to thrice as fast.
             return str(memoryview(encode(text))[1:-1], "utf-8")
         except UnicodeEncodeError:
             pass
-    elif _ESCAPED.none_in(text):
-        return text
     return _quote(text)[1:-1]
 
 

@@ -333,8 +333,8 @@ def has_two_readings(string: str) -> bool:
     backspace or form feed in the same string, and on any escape in the same Windows path.
     """
     valid, invalid = _escapes(string)
-    if invalid and ("b" in valid or "f" in valid):
-        return True
+    if not invalid or "b" in valid or "f" in valid:
+        return bool(invalid)
     return any(all(_escapes(path)) for path in _WINDOWS_PATHS.findall(string))
 
 

@@ -28,6 +28,8 @@ def resolve(format: str | os.PathLike[str] | Format, engine: str | None = None) 
     """
     if isinstance(format, Format):
         return format
+    if type(format) is str and engine is None and format in _built_in():  # As each parse asks.
+        return _built_in()[format]
     expect("format", format, str | os.PathLike, "a name, a path or a Format")
     expect("engine", engine, str | None, "a string")
     format = os.fspath(format)

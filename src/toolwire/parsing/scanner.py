@@ -113,12 +113,15 @@ class Scanner:
         return start, stop, marker
 
     def _first(self, text: str, position: int, end: int) -> tuple[int, int, str]:
+        if not COMPILED and end - position < _LONG:
+            return self._first_by_pattern(text, position, end)
         at = position
-        by_pattern = self._suffix or not (COMPILED or end - position > _LONG)
-        for _ in range(0 if by_pattern else _MISSES):
+        for _ in range(_MISSES):
             at = self._openings.find(text, at, end)
             if at == end:
                 return end, end, ""
+            if self._suffix:
+                break
             for each in self._in_order:
                 start = at - each.lead
                 if start >= position and each.is_at(text, start, end):
@@ -127,7 +130,10 @@ class Scanner:
             if may_be_other and (match := self._other.compiled().match(text, at, end)):
                 return at, match.end(), self._marker(match[0])
             at += 1
-        match = self._any.compiled().search(text, max(position, at - self._lead), end)
+        return self._first_by_pattern(text, max(position, at - self._lead), end)
+
+    def _first_by_pattern(self, text: str, position: int, end: int) -> tuple[int, int, str]:
+        match = self._any.compiled().search(text, position, end)
         if match is None:
             return end, end, ""
         return match.start(), match.end(), self._marker(match[0])

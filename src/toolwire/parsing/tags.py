@@ -13,8 +13,12 @@ BARS: Final = "|｜‖"
 """What special tokens are spelt with, and what models write for that."""
 
 _PART: Final = rf"(?:[\w▁:./-]|[{BARS}] ?)"
-_TELLING: Final = r"(?i:tool|func|invoke|call|param|arg|action\|)"
-LOOKALIKE: Final = rf"<(?={_PART}{{0,30}}?{_TELLING}){_PART}{{1,36}}+[>= ]|\{{(?<![^\n]\{{)"
+_TELLING: Final = ("tool", "func", "invoke", "call", "param", "arg", r"action\|")
+_TELLS: Final = rf"(?={_PART}{{0,30}}?(?i:{'|'.join(_TELLING)}))"
+_TRIGRAM: Final = "".join([f"[{''.join([word[at] for word in _TELLING])}]" for at in range(3)])
+_MAY_TELL: Final = rf"(?=[^<>=]{{0,60}}?(?i:{_TRIGRAM}))"
+"""It only saves time, by ruling out most of HTML's tags with no alternation."""
+LOOKALIKE: Final = rf"<{_MAY_TELL}{_TELLS}{_PART}{{1,36}}+[>= ]|\{{(?<![^\n]\{{)"
 """Where a call in any dialect may start or end in prose: such a tag, or a line's first brace."""
 LOOKALIKE_PARTIAL: Final = rf"<{_PART}{{0,36}}+\Z"
 

@@ -57,11 +57,10 @@ def _opens_in_reasoning(text: str, format: Format, rules: Rules, finish: Finish)
     """Whether a whole reply reads as if its prompt had opened the reasoning block."""
     if format.reasoning is None or format.opener:
         return False
-    first, states = first_boundary(format, text), automaton(format)
-    closer = -1 if first in ("opener", "turn") else _first_closer(text, format)
-    if first is None and closer < 0:
-        return finish == "length" and format.reasoning_open
+    closer, states = _first_closer(text, format), automaton(format)
     if closer < 0:
+        return finish == "length" and format.reasoning_open and not first_boundary(format, text)
+    if first_boundary(format, text) in ("opener", "turn"):
         return False
     before = text[:closer].lstrip()
     if states.content.scanner.search(before)[2] or states.start.scanner.search(before)[2]:
