@@ -1,7 +1,6 @@
 """The tokens that a grammar allows next, by llguidance, for a transformers tokenizer."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 from weakref import proxy
 
@@ -10,14 +9,17 @@ import llguidance.hf
 import torch
 
 from toolwire.mistakes import expect
-from toolwire.pieces import TokenizerPieces, kept_with
+from toolwire.pieces import TokenizerPieces
 
 
 def mask_vocabulary(tokenizer: Any, end_ids: Iterable[int]) -> llguidance.LLTokenizer:
     """It takes about a second to make, so it is kept for as long as the tokenizer is."""
-    ends = tuple(sorted(end_ids))
-    key = (mask_vocabulary, len(tokenizer), ends)
-    return kept_with(tokenizer, key, partial(_vocabulary, tokenizer, list(ends) or None))
+    ends, derived = sorted(end_ids), TokenizerPieces(tokenizer).derived
+    key = ("llguidance", len(tokenizer), *ends)
+    if key not in derived:
+        derived[key] = _vocabulary(tokenizer, ends or None)
+    vocabulary: llguidance.LLTokenizer = derived[key]
+    return vocabulary
 
 
 def _vocabulary(tokenizer: Any, ends: list[int] | None) -> llguidance.LLTokenizer:

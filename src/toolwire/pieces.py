@@ -1,14 +1,12 @@
 """What each token of a vocabulary spells."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from toolwire.mistakes import wrong_type
 
-T = TypeVar("T")
 Piece = str | bytes
 """A token's text, or its bytes if they may be only part of a character."""
 
@@ -21,14 +19,14 @@ _BYTE_OF_LETTER = dict(enumerate(_UNPRINTABLE, 0x100))
 _kept: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
 
 
-def kept_with(tokenizer: Any, key: object, make: Callable[[], T]) -> T:
-    """A value that is made once and freed with the tokenizer, to which it must not refer."""
+def _kept_with(tokenizer: Any) -> dict[object, Any]:
+    """It is freed with the tokenizer, so its values must not refer to that."""
+    kept: dict[object, Any]
     try:
-        values = _kept.setdefault(tokenizer, {})
+        kept = _kept.setdefault(tokenizer, {})
     except TypeError:  # Older releases of `tokenizers` take no weak reference.
-        values = vars(tokenizer).setdefault("_toolwire", {})
-    value: T = values[key] if key in values else values.setdefault(key, make())
-    return value
+        kept = vars(tokenizer).setdefault("_toolwire", {})
+    return kept
 
 
 class Pieces:
@@ -39,6 +37,8 @@ class Pieces:
 
     def __init__(self, known: dict[int, Piece]) -> None:
         self.known = known
+        self.derived: dict[object, Any] = {}
+        """What others work out from the vocabulary, and keep for as long as it lasts."""
 
     def get(self, id: int) -> Piece:
         """An id outside the vocabulary spells nothing."""
@@ -64,12 +64,13 @@ class TokenizerPieces(Pieces):
         elif hasattr(tokenizer, "id_to_token"):
             self._name, self._id = tokenizer.id_to_token, tokenizer.token_to_id
             self._decode = tokenizer.decode
-            eos, pad = None, self._id((tokenizer.padding or {}).get("pad_token", ""))
+            eos, pad = None, tokenizer.padding and self._id(tokenizer.padding["pad_token"])
         else:
             raise wrong_type("tokenizer", tokenizer, "a transformers or tokenizers tokenizer")
         self._tokenizer = tokenizer
-        self._firsts: dict[int, Piece]
-        self.known, self._firsts = kept_with(tokenizer, TokenizerPieces, lambda: ({}, {}))
+        self.derived = _kept_with(tokenizer)
+        self.known = self.derived.setdefault("pieces", {})
+        self._firsts: dict[int, Piece] = self.derived.setdefault("first pieces", {})
         self.eos, self.pad = self._text(eos), self._text(pad)
 
     def get(self, id: int) -> Piece:

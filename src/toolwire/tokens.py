@@ -10,8 +10,8 @@ from toolwire.events import Finish
 from toolwire.formats import resolve
 from toolwire.message import Message, Span
 from toolwire.parsing import parse
-from toolwire.parsing.detokenizer import token_ids
-from toolwire.parsing.tokens import end_tokens, prompt_tail, reply_detokenizer
+from toolwire.parsing.detokenizer import Detokenizer, token_ids
+from toolwire.parsing.tokens import prompt_tail
 from toolwire.pieces import TokenizerPieces
 from toolwire.syntax import Format
 
@@ -37,10 +37,10 @@ def parse_tokens(
     count tokens.
     """
     format, pieces = resolve(format), TokenizerPieces(tokenizer)
-    detokenizer = reply_detokenizer(format, pieces)
+    detokenizer = Detokenizer(pieces, format)
     text, starts, stops = detokenizer.locate(token_ids("ids", ids))
     if finish is None:
-        finish = "stop" if detokenizer.trails(end_tokens(format, pieces)) else "length"
+        finish = "stop" if detokenizer.has_ended() else "length"
     message = parse(
         text,
         format,

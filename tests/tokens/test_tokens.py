@@ -277,6 +277,17 @@ def test_a_finished_parser_takes_no_more():
         parser.feed([1])
 
 
+def test_a_tokenizer_that_takes_no_weak_reference():
+    class Old:
+        __slots__ = ("__dict__",)
+        id_to_token, token_to_id, decode = BYTES.id_to_token, BYTES.token_to_id, BYTES.decode
+        padding = None
+
+    tokenizer = Old()
+    assert read(ids_of(REPLY), tokenizer) == EXPECTED
+    assert TokenizerPieces(tokenizer).known
+
+
 def test_nothing_keeps_a_tokenizer_alive():
     tokenizer = Wrapped("<stop>", None)
     assert read(ids_of(REPLY), tokenizer) == EXPECTED

@@ -6,38 +6,59 @@ from operator import index
 from typing import Any, Final
 
 from toolwire.mistakes import wrong_type
-from toolwire.pieces import Pieces
+from toolwire.parsing.padding import PAD_TOKENS
+from toolwire.pieces import Piece, Pieces
+from toolwire.syntax import Format
 
-_NONE: Final[frozenset[str]] = frozenset()
+
+class _Roles:
+    """What the tokens of one vocabulary are to the replies of one format."""
+
+    def __init__(self, pieces: Pieces, end_of_turn: tuple[str, ...] | None) -> None:
+        ends: list[str] = []
+        pads: list[str] = []
+        if end_of_turn is not None:
+            ends = [pieces.eos, *(end for end in end_of_turn if end != pieces.pad)]
+            pads = [pieces.pad, *PAD_TOKENS]
+        self.ends: Final = frozenset(filter(None, ends))
+        """Those that show a finished turn. One that also pads the rows that were cut does not."""
+        self.padding: Final = frozenset(filter(None, ends + pads))
+        self.plain: Final[list[str | None]] = []
+        """By id, the text of those seen so far that are whole characters and no padding."""
+
+    def learn(self, id: int, piece: Piece) -> None:
+        if isinstance(piece, str) and piece and piece not in self.padding:
+            self.plain.extend([None] * (id + 1 - len(self.plain)))
+            self.plain[id] = piece
 
 
 class Detokenizer:
-    """Gives only whole characters, and never a trailing run of the tokens in `padding`.
+    """Gives only whole characters. With a `format`, it leaves out the padding that ends a reply.
 
     A negative id, such as the label -100, is padding at either end. With `continued`, the tokens
     follow others, so the first one keeps its leading space.
     """
 
     def __init__(
-        self, pieces: Pieces, padding: frozenset[str] = _NONE, continued: bool = False
+        self, pieces: Pieces, format: Format | None = None, continued: bool = False
     ) -> None:
-        self._pieces = pieces
-        self._known = pieces.known
-        self._padding = padding
+        end_of_turn = None if format is None else format.end_of_turn
+        key = (end_of_turn, pieces.eos, pieces.pad)
+        if key not in pieces.derived:
+            pieces.derived[key] = _Roles(pieces, end_of_turn)
+        self._roles: Final[_Roles] = pieces.derived[key]
+        self._pieces: Final = pieces
         self._started = continued
         self._partial = b""
         """The start of a character."""
         self._run: list[str] = []
         """Padding and the whitespace after it, until other text follows. "" is a negative id."""
-        self._plain = continued
-        """The text has started and nothing is held, so an ordinary token is just its piece."""
+        self._is_idle = continued
+        """The text has started and nothing is held, so a plain token is just its text."""
 
     def add(self, ids: object) -> str:
         """The text that these tokens complete. `ids` is a caller's value."""
         if type(ids) is list and len(ids) == 1 and type(id := ids[0]) is int:
-            piece = self._known.get(id)
-            if self._plain and isinstance(piece, str) and piece not in self._padding:
-                return piece
             return self._add(id)
         return "".join([self._add(id) for id in token_ids("ids", ids)])
 
@@ -48,9 +69,9 @@ class Detokenizer:
         partial, self._partial = self._partial, b""
         return partial.decode(errors="replace")
 
-    def trails(self, tokens: frozenset[str]) -> bool:
-        """Whether one of `tokens` is in the trailing run."""
-        return not tokens.isdisjoint(self._run)
+    def has_ended(self) -> bool:
+        """Whether the trailing padding holds an end-of-turn token."""
+        return not self._roles.ends.isdisjoint(self._run)
 
     def locate(self, ids: list[int]) -> tuple[str, list[int], list[int]]:
         """A whole text, and for each token where the characters that it shares in start and stop.
@@ -77,30 +98,38 @@ class Detokenizer:
         return "".join(texts) + self.finish(), starts, stops
 
     def _add(self, id: int) -> str:
-        piece = self._known.get(id) if self._started else None
-        if piece is None:
-            if id < 0:
-                return self._hold("") if self._started else ""
-            if not self._pieces.get(id):
-                return ""
-            piece = self._pieces.get(id) if self._started else self._pieces.first(id)
-            self._started = True
+        plain = self._roles.plain
+        if self._is_idle and 0 <= id < len(plain):
+            text = plain[id]
+            if text is not None:
+                return text
+        return self._add_with_care(id)
+
+    def _add_with_care(self, id: int) -> str:
+        if id < 0:
+            return self._hold("") if self._started else ""
+        piece = self._pieces.get(id)
+        if not piece:
+            return ""
+        self._roles.learn(id, piece)
+        if not self._started:
+            piece, self._started = self._pieces.first(id), True
         if isinstance(piece, bytes):
             data = self._partial + piece
             text, size = utf_8_decode(data, "replace", False)
             self._partial = data[size:]
-        elif piece in self._padding or (self._run and piece.isspace()):
+        elif piece in self._roles.padding or (self._run and piece.isspace()):
             return self._hold(piece)
         else:
             text = self.finish() + piece if self._partial else piece
         if self._run:
             text = self._release() + text
-        self._plain = not self._partial
+        self._is_idle = not self._partial
         return text
 
     def _hold(self, piece: str) -> str:
         self._run.append(piece)
-        self._plain = False
+        self._is_idle = False
         return self.finish()
 
     def _release(self) -> str:

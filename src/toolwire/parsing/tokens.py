@@ -5,7 +5,6 @@ from typing import Any
 from toolwire.events import Event
 from toolwire.formats import resolve
 from toolwire.parsing.detokenizer import Detokenizer, decode, token_ids
-from toolwire.parsing.padding import PAD_TOKENS
 from toolwire.parsing.parser import Parser, check_finish
 from toolwire.parsing.start import first_boundary
 from toolwire.pieces import Pieces, TokenizerPieces
@@ -31,8 +30,7 @@ class TokenParser:
         seed: Any = None,
     ) -> None:
         format, pieces = resolve(format), TokenizerPieces(tokenizer)
-        self._ends = end_tokens(format, pieces)
-        self._detokenizer = reply_detokenizer(format, pieces)
+        self._detokenizer = Detokenizer(pieces, format)
         self._parser = Parser(
             format,
             tools,
@@ -46,7 +44,7 @@ class TokenParser:
     @property
     def ended(self) -> bool:
         """Whether the tokens so far end the model's turn."""
-        return self._detokenizer.trails(self._ends)
+        return self._detokenizer.has_ended()
 
     def feed(self, ids: object) -> list[Event]:
         """The events that these further tokens decide."""
@@ -61,24 +59,14 @@ class TokenParser:
         return (self._parser.feed(rest) if rest else []) + self._parser.finish(reason)
 
 
-def end_tokens(format: Format, pieces: Pieces) -> frozenset[str]:
-    """The tokens that show a finished turn. One that also pads the rows that were cut does not."""
-    ends = [end for end in format.end_of_turn if end != pieces.pad]
-    return frozenset([*ends, pieces.eos] if pieces.eos else ends)
-
-
-def reply_detokenizer(format: Format, pieces: Pieces) -> Detokenizer:
-    own = [token for token in (pieces.eos, pieces.pad) if token]
-    return Detokenizer(pieces, frozenset([*format.end_of_turn, *PAD_TOKENS, *own]))
-
-
 def prompt_tail(format: Format, pieces: Pieces, prompt: Any) -> str | None:
     """Enough of a caller's prompt, which is text or ids, to tell where its reply starts."""
     if prompt is None or isinstance(prompt, str):
         return prompt
-    ids, size = token_ids("prompt", prompt), 8
+    # A prompt is long, so of a list only the tail is looked at.
+    ids, size = prompt if type(prompt) is list else token_ids("prompt", prompt), 8
     while True:
-        tail = decode(pieces, ids[-size:])
+        tail = decode(pieces, token_ids("prompt", ids[-size:]))
         if size >= len(ids) or first_boundary(format, tail) not in (None, "call"):
             return tail
         size *= 4
