@@ -11,10 +11,10 @@ from tml_renderers import chat
 import toolwire
 from benchmarks import workloads
 from benchmarks.measure import figure, settle
-from tests.real.rendered import Turn, family
+from tests.real.rendered import FAMILIES, Turn, family
 from toolwire.parsing import COMPILED
 
-RENDERERS = ["DeepSeekV4", "Glm53", "Inkling", "KimiK31Pro", "Qwen3", "Qwen35"]
+RENDERERS = list({format: name for name, format in FAMILIES.items()}.values())
 WORKLOADS = ["agent-turn", "content-2k", "file-2k"]
 TOOLS = [
     tool | {"function": tool["function"] | {"description": "A tool."}} for tool in workloads.TOOLS

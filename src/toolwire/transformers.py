@@ -52,8 +52,9 @@ class GrammarProcessor:
             raise wrong_type("tokenizer", tokenizer, "a transformers tokenizer")
         self._format = format = resolve(format)
         self._pieces = TokenizerPieces(tokenizer)
-        self._reasoning_open = reasoning_open
-        as_flag("reasoning_open", reasoning_open)
+        self._reasoning_open = (
+            None if reasoning_open is None else as_flag("reasoning_open", reasoning_open)
+        )
         added = dict(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True))
         added |= getattr(tokenizer, "added_tokens_encoder", {})
         self._ends = end_of_turn_ids(
@@ -119,16 +120,17 @@ class GrammarProcessor:
         self._seen, self._rows = ids, rows
 
     def _parent(self, number: int, ids: Any) -> "_Row | None":
-        stem, count = ids[:-1], len(self._rows)
-        for other in range(number, number + count):  # Nearly always, it is in the same place.
-            row, seen = self._rows[other % count], self._seen[other % count]
-            if row.prompt_length < len(ids) and torch.equal(seen[: len(stem)], stem):
-                return row
-        return None
+        stem, rows = ids[:-1], self._rows
+        if not rows or len(stem) > self._seen.shape[1]:
+            return None
+        seen = self._seen[:, : len(stem)]
+        in_place = number < len(rows) and torch.equal(seen[number], stem)
+        alike = [number] if in_place else (seen == stem).all(1).nonzero()[:, 0].tolist()
+        return next((rows[at] for at in alike if rows[at].prompt_length < len(ids)), None)
 
     def _opens_reasoning(self, prompt: Any) -> bool:
         if self._reasoning_open is not None:
-            return bool(self._reasoning_open)
+            return self._reasoning_open
         tail = prompt_tail(self._format, self._pieces, prompt)
         return starts_in_reasoning(self._format, tail) if tail else self._format.reasoning_open
 

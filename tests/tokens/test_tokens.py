@@ -3,6 +3,7 @@
 import gc
 import inspect
 import random
+import sys
 import weakref
 from array import array
 
@@ -286,6 +287,13 @@ def test_a_tokenizer_that_takes_no_weak_reference():
     tokenizer = Old()
     assert read(ids_of(REPLY), tokenizer) == EXPECTED
     assert TokenizerPieces(tokenizer).known
+
+
+def test_without_torch_the_helpers_for_transformers_name_their_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "toolwire.transformers", raising=False)
+    with pytest.raises(ModuleNotFoundError, match=r"toolwire\[local\]"):
+        __import__("toolwire.transformers")
 
 
 def test_nothing_keeps_a_tokenizer_alive():

@@ -4,6 +4,8 @@ import gc
 import json
 import pickle
 import random
+import subprocess
+import sys
 import weakref
 from importlib import resources
 
@@ -153,6 +155,16 @@ def test_arrays_and_tensors(kind):
     assert message.calls[0].arguments == expected.calls[0].arguments
     with pytest.raises(TypeError, match="ids must be one row of token ids, not a batch"):
         parse_tokens(kind([reply]), model.format, **options)
+
+
+def test_parsing_ids_imports_no_array_library():
+    code = """
+import sys, tokenizers, toolwire
+tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
+assert toolwire.parse_tokens([0], "hermes", tokenizer=tokenizer).content == "a"
+assert not {"numpy", "torch", "transformers", "llguidance"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_tokenizer_is_neither_changed_nor_kept_alive():
