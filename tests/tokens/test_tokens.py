@@ -275,7 +275,7 @@ def test_a_finished_parser_takes_no_more():
     parser.feed(ids_of("海")[:1])
     assert (parser.finish()[0].text, parser.finish()) == ("\ufffd", [])
     with pytest.raises(RuntimeError, match="finished"):
-        parser.feed([1])
+        parser.feed(ids_of("海")[:1])
 
 
 def test_a_tokenizer_that_takes_no_weak_reference():

@@ -48,6 +48,8 @@ class Detokenizer:
             pieces.derived[key] = _Roles(pieces, end_of_turn)
         self._roles: Final[_Roles] = pieces.derived[key]
         self._pieces: Final = pieces
+        self._known: Final = pieces.known
+        """Spares compiled code a call of `pieces`, which is not compiled."""
         self._started = continued
         self._partial = b""
         """The start of a character."""
@@ -108,7 +110,7 @@ class Detokenizer:
     def _add_with_care(self, id: int) -> str:
         if id < 0:
             return self._hold("") if self._started else ""
-        piece = self._pieces.get(id)
+        piece = self._known.get(id) or self._pieces.get(id)
         if not piece:
             return ""
         self._roles.learn(id, piece)

@@ -31,6 +31,7 @@ class TokenParser:
     ) -> None:
         format, pieces = resolve(format), TokenizerPieces(tokenizer)
         self._detokenizer = Detokenizer(pieces, format)
+        self._finished = False
         self._parser = Parser(
             format,
             tools,
@@ -48,13 +49,15 @@ class TokenParser:
 
     def feed(self, ids: object) -> list[Event]:
         """The events that these further tokens decide."""
-        return self._parser.feed(self._detokenizer.add(ids))
+        text = self._detokenizer.add(ids)
+        return self._parser.feed(text) if text or self._finished else []
 
     def finish(self, reason: Any = None) -> list[Event]:
         """The last events. By default `reason` is "stop" if the turn has ended, else "length"."""
         if reason is None:
             reason = "stop" if self.ended else "length"
         check_finish(reason, "reason")
+        self._finished = True
         rest = self._detokenizer.finish()
         return (self._parser.feed(rest) if rest else []) + self._parser.finish(reason)
 
