@@ -200,7 +200,7 @@ def test_roles_parts_and_reasoning(tmp_path):
         called("{}", reasoning="r"),
         called("{}", reasoning_content="r", content="c", annotations=[]),
     ]
-    assert text_of(tmp_path, messages) == "system::a\nb;assistant:r:;assistant::c;"
+    assert text_of(tmp_path, messages) == "system::a\nb;assistant:r:;assistant:r:c;assistant::;"
 
 
 def test_a_template_that_needs_every_field_of_a_tool(tmp_path):
@@ -332,6 +332,23 @@ SYSTEM, ANSWER = {"role": "system", "content": "s"}, {"role": "assistant", "cont
 def test_a_strict_template_loses_nothing(tmp_path, messages, expected):
     tiny.write_model(tmp_path, STRICT)
     assert text_of(tmp_path, messages, format="mistral") == expected
+
+
+def test_text_that_a_template_takes_for_reasoning_is_kept_beside_the_reasoning(tmp_path):
+    """As gpt-oss's does, it refuses both at once, drops old text, and repeats a call's name."""
+    template = """\
+{% for m in messages %}{{ raise_exception("both") if m.tool_calls and m.content and m.thinking }}
+{%- if m.tool_calls %}{{ m.content or m.thinking if loop.revindex < 3 }};
+{%- set f = m.tool_calls[0].function %} to=functions.{{ f.name }}{{ f.arguments | tojson }};
+{%- elif m.role == "tool" %}{{ loop.previtem.tool_calls[0].function.name }}:{{ m.content }};
+{%- else %}{{ m.content }};{% endif %}{% endfor %}"""
+    tiny.write_model(tmp_path, template)
+    messages = [called("{}", content="x"), result("r"), ANSWER, user("c")]
+    messages += [called("{}", content="y", reasoning="Hm."), result("r")]
+    said = "<|channel|>commentary<|message|>{}<|end|><|start|>assistant".format
+    rest = " to=functions.weather{};weather:r;"
+    expected = f";{said('x')}{rest}b;c;Hm.;{said('y')}{rest}"
+    assert text_of(tmp_path, messages, format="openai") == expected
 
 
 @pytest.mark.parametrize(("format", "extra"), [("deepseek_v4", "deepseek"), ("mistral", "mistral")])

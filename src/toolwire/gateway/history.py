@@ -2,12 +2,10 @@
 
 import itertools
 import json
-import secrets
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -17,8 +15,8 @@ from toolwire.detection import turns
 from toolwire.gateway.conversation import ChatMessage, Function, ToolCall
 from toolwire.gateway.errors import invalid, unsupported
 from toolwire.gateway.reading import load
+from toolwire.gateway.splicing import Splicer
 from toolwire.models import ChatTemplate, Template, TemplateError
-from toolwire.parsing import boundaries
 from toolwire.rendering import render
 from toolwire.syntax import Format
 
@@ -26,8 +24,6 @@ Turn = dict[str, Any]
 
 _SYSTEM_ROLES = ("system", "developer")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
-_MARK = f"{secrets.randbelow(10**24):024}"
-"""Put before a call's name, to find the call in the prompt. No filter changes digits."""
 
 # Samples, in words that no template has.
 _TOOLS = [turns.tool("find_city", city={"type": "string"})]
@@ -36,7 +32,9 @@ _CALLS: turns.Calls = [("find_city", {"city": "Ouagadougou"}), ("find_city", {"c
 _QUESTION = ChatMessage("user", "Where?")
 _ANSWER = ChatMessage("assistant", "Bamako")
 _CALL = ChatMessage("assistant", tool_calls=[ToolCall(Function(*_CALLS[0]), "1")])
-_WORDY_CALL = msgspec.structs.replace(_CALL, content="Cotonou")
+_REMARK = "Cotonou"
+_WORDY_CALL = msgspec.structs.replace(_CALL, content=_REMARK)
+_THOUGHTFUL_CALL = msgspec.structs.replace(_WORDY_CALL, reasoning="Hm.")
 _RESULT = ChatMessage("tool", "Timbuktu", tool_call_id="1")
 _SYSTEM, _DEVELOPER = ChatMessage("system", "Zanzibar"), ChatMessage("developer", "Windhoek")
 
@@ -55,7 +53,6 @@ class History:
     several_calls: bool = True
     text_with_calls: Literal["beside", "apart", "spliced"] = "beside"
     """It is written as given, or if it is a turn of its own, or else is put into the prompt."""
-    reasoning_beside_content: bool = True
     results: bool = True
     system: bool = True
     system_unless_user_ends: bool = True
@@ -74,13 +71,17 @@ class History:
 
         knows_developer = any(word in template.source for word in ("'developer'", '"developer"'))
         plain = cls(format, shape(_CALLS[:1]), knows_developer)
-        writes = partial(plain._writes, template)
-        thoughtful = msgspec.structs.replace(_WORDY_CALL, reasoning="Hm.")
+
+        def writes(*messages: ChatMessage) -> bool:
+            """Whether the prompt has the text of each message that is on trial."""
+            text = plain.sample(template, messages)
+            words = [str(each.content or "") for each in messages if each is not _QUESTION]
+            return bool(text) and all(word in text for word in words)
+
         suited = replace(
             plain,
             bare_tools=bool(plain.sample(template, tool=_BARE_TOOL)),
             several_calls=shape(_CALLS) is not None,
-            reasoning_beside_content=bool(plain.sample(template, [_QUESTION, thoughtful, _RESULT])),
             results=writes(_QUESTION, _CALL, _RESULT),
             system=writes(_SYSTEM, _QUESTION),
             system_unless_user_ends=writes(_SYSTEM, _QUESTION, _ANSWER),
@@ -89,13 +90,7 @@ class History:
             repeated_roles=bool(plain.sample(template, [_QUESTION, _QUESTION, _ANSWER, _ANSWER])),
             user_after_result=bool(plain.sample(template, [_QUESTION, _CALL, _RESULT, _QUESTION])),
         )
-        exchange = _QUESTION, _WORDY_CALL, _RESULT
-        if suited._writes(template, *exchange):
-            return suited
-        apart = replace(suited, text_with_calls="apart")
-        if apart._writes(template, *exchange, _ANSWER, _QUESTION):
-            return apart
-        return replace(suited, text_with_calls="spliced")
+        return suited._with_a_place_for_text(template)
 
     def sample(
         self,
@@ -153,20 +148,22 @@ class History:
         fitted = self._fitted(conversation)
         if self.text_with_calls != "spliced":
             return template.render(fitted, tools, **variables)
-        texts = [turn["content"] for turn in fitted if _is_wordy(turn)]
-        marked = [self._marked(turn) if _is_wordy(turn) else turn for turn in fitted]
-        *heads, rest = template.render(marked, tools, **variables).split(_MARK)
-        opener = boundaries(self.format).call_openers[0].strip()
-        if len(heads) != len(texts) or not all(opener in head for head in heads):
-            raise TemplateError("the chat template has no place for text beside calls")
-        cuts = zip((head.rpartition(opener) for head in heads), texts, strict=True)
-        return "".join(before + text + opener + call for (before, _, call), text in cuts) + rest
+        splicer = Splicer(self.format)
+        for at, turn in enumerate(fitted):
+            if turn.get("tool_calls") and turn["content"] and self.shape:
+                calls = splicer.marked(turn["content"], turn["tool_calls"])
+                fitted[at] = turn | {"content": self.shape.beside["content"], "tool_calls": calls}
+        return splicer.spliced(template.render(fitted, tools, **variables))
 
-    def _writes(self, template: Template, *messages: ChatMessage) -> bool:
-        """Whether the prompt has the text of each message that is on trial."""
-        text = self.sample(template, messages)
-        words = [str(each.content or "") for each in messages if each is not _QUESTION]
-        return bool(text) and all(word in text for word in words)
+    def _with_a_place_for_text(self, template: Template) -> "History":
+        apart = replace(self, text_with_calls="apart")
+        spliced = replace(self, text_with_calls="spliced")
+        at_first = _REMARK in self.sample(template, [_QUESTION, _WORDY_CALL, _RESULT])
+        exchange = [_QUESTION, _THOUGHTFUL_CALL, _RESULT, _ANSWER, _QUESTION]
+        # If it drops the text later, it has channels, and a turn of its own would be a final one.
+        ways = (self, spliced, apart) if at_first else (apart, spliced)
+        lasting = (way for way in ways if _REMARK in way.sample(template, exchange))
+        return next(lasting, self if at_first else spliced)
 
     def _fitted(self, conversation: list[Turn]) -> list[Turn]:
         """Rearranged where the template would refuse a turn, or pass over part of it."""
@@ -216,17 +213,9 @@ class History:
             yield _without(turn, "tool_calls")
             yield {"role": "assistant", **self.shape.beside, "tool_calls": calls}
         elif turn["content"]:
-            kept = turn if self.reasoning_beside_content else _without(turn, *_REASONING_KEYS)
-            yield self.shape.beside | kept
+            yield self.shape.beside | turn
         else:
             yield self.shape.beside | _without(turn, "content")
-
-    def _marked(self, turn: Turn) -> Turn:
-        """Without its text, and with a mark in the name of its first call."""
-        first, *others = turn["tool_calls"]
-        function = first["function"] | {"name": _MARK + first["function"]["name"]}
-        blank = self.shape.beside if self.shape else {}
-        return turn | blank | {"tool_calls": [first | {"function": function}, *others]}
 
     def _rendered(self, calls: list[dict[str, Any]]) -> str:
         message = toolwire.message.Message()
@@ -269,10 +258,6 @@ def _one_call_a_turn(conversation: list[Turn]) -> Iterator[Turn]:
             if answers := results.get(call["id"]):
                 yield answers.popleft()
         yield from itertools.chain.from_iterable(results.values())
-
-
-def _is_wordy(turn: Turn) -> bool:
-    return bool(turn.get("tool_calls") and turn.get("content"))
 
 
 def _without(turn: Turn, *keys: str) -> Turn:

@@ -1,0 +1,54 @@
+"""Puts the text that stood beside calls into a prompt whose template has no place for it.
+
+The template gets each such turn without its text, and with a numbered mark in its first call's
+name. The text then goes before that call's opener, spelled as the model would write it.
+"""
+
+import re
+import secrets
+from typing import Any
+
+from toolwire.message import Call, Message
+from toolwire.models import TemplateError
+from toolwire.parsing import boundaries
+from toolwire.rendering import render
+from toolwire.syntax import Format
+
+# No filter of a template's changes digits.
+_SECRET = f"{secrets.randbelow(10**24):024}"
+_MARK = re.compile(f"{_SECRET}([0-9]{{8}})")
+
+
+class Splicer:
+    """For one prompt."""
+
+    def __init__(self, format: Format) -> None:
+        self._openers = [opener.strip() for opener in boundaries(format).call_openers]
+        calls = [Call(format.ids.new("f", 0), "f", "{}")]
+        wordy, bare = (render(Message(content=text, calls=calls), format) for text in (_SECRET, ""))
+        self._frame = wordy.removesuffix(bare) if wordy.endswith(bare) else _SECRET
+        self._texts: dict[int, str] = {}
+
+    def marked(self, text: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        first, number = calls[0], len(self._texts)
+        self._texts[number] = self._frame.replace(_SECRET, text)
+        name = f"{_SECRET}{number:08}{first['function']['name']}"
+        return [first | {"function": first["function"] | {"name": name}}, *calls[1:]]
+
+    def spliced(self, prompt: str) -> str:
+        parts = _MARK.split(prompt)
+        for at in range(0, len(parts) - 1, 2):
+            # A template may write the name again, with the call's result.
+            if text := self._texts.pop(int(parts[at + 1]), None):
+                start = self._start_of_call(parts[at])
+                parts[at] = parts[at][:start] + text + parts[at][start:]
+        if self._texts:
+            raise TemplateError("the chat template leaves out a call, and the text beside it")
+        return "".join(parts[::2])
+
+    def _start_of_call(self, head: str) -> int:
+        """Before the last opener, at its longest, and before the spaces that lead up to it."""
+        found = [(at + len(each), -at) for each in self._openers if (at := head.rfind(each)) >= 0]
+        if not found:
+            raise TemplateError("the chat template has no place for text beside calls")
+        return len(head[: -max(found)[1]].rstrip(" "))
