@@ -1,6 +1,6 @@
 """What the gateway spends on an agent's next turn, beside transformers' `apply_chat_template`.
 
-    python -m benchmarks.gateway_turns [--tokens 62000] [--tools 1 20 500] [--model NAME]
+    python -m benchmarks.gateway_turns [--tokens 62000] [--tools 1 20 500] [--api chat messages]
 
 The gateway's time runs from the request's bytes to the engine's, so it includes reading the
 request, the grammar and the payload. That of transformers is for rendering and encoding alone.
@@ -151,16 +151,15 @@ def row(agent, api, planner, forwarder, tokenizer, length):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--model", default=tokens.PIECES_FROM)
     add("--tokens", type=int, nargs="+", default=[62_000], help="of the messages, roughly")
     add("--tools", type=int, nargs="+", default=[1, 20, 500])
     add("--script", nargs="+", choices=["ascii", "cjk"], default=["ascii", "cjk"])
     add("--api", nargs="+", choices=["chat", "responses", "messages"], default=["chat"])
     options = parser.parse_args()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    tokenizer = AutoTokenizer.from_pretrained(options.model, model_max_length=10**7)
-    planner = Planner(settled(Settings(options.model, None, "vllm")))
-    forwarder = Forwarder(Settings(options.model, None, "chat"))
+    tokenizer = AutoTokenizer.from_pretrained(tokens.PIECES_FROM, model_max_length=10**7)
+    planner = Planner(settled(Settings(tokens.PIECES_FROM, None, "vllm")))
+    forwarder = Forwarder(Settings(tokens.PIECES_FROM, None, "chat"))
     settle()
 
     print(f"CPU milliseconds. The next turn is the median of {TURNS}.")
