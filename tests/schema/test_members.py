@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
@@ -103,6 +104,15 @@ def test_an_enum_admits_every_spelling_of_its_numbers(text):
 
 def test_an_enum_tells_large_integers_apart():
     assert not normalise({"enum": [2**53]}).admits("integer", str(2**53 + 1))
+
+
+def test_a_schema_does_not_grow_with_the_keys_that_it_is_asked_about():
+    (branch,) = normalise({"patternProperties": {"^k": INTEGER}}).branches
+    tracemalloc.start()
+    assert all(branch.member(f"k{n}").types == {"integer"} for n in range(5000))
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 500_000
 
 
 def test_reading_a_schema_does_not_load_the_grammars():

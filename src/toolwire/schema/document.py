@@ -22,6 +22,8 @@ MAX_COMBINATOR_DEPTH = 64
 """References and combinators that one value passes through."""
 _MAX_STEPS = 16 * MAX_BRANCHES
 _MAX_POINTER = 500
+_KEPT_KEYS, _LONGEST_KEPT_KEY = 256, 256
+"""A document outlives its request, and models choose the keys that it is asked about."""
 
 COMBINATORS = frozenset({"$ref", "allOf", "anyOf", "oneOf", "nullable"})
 _BARE_REFERENCE = frozenset({"$ref", "description", "title", "default", "examples", "$comment"})
@@ -62,8 +64,10 @@ class Document:
         self.meter(len(patterns))
         if (found := self._matches.get((patterns, key))) is None:
             search = Search(key)
-            found = self._matches[patterns, key] = {each: search.finds(each) for each in patterns}
+            found = {each: search.finds(each) for each in patterns}
             self.meter(min(search.steps, MAX_SEARCH_STEPS))
+            if len(self._matches) < _KEPT_KEYS and len(key) <= _LONGEST_KEPT_KEY:
+                self._matches[patterns, key] = found
         return found
 
     def alternatives(self, subschemas: tuple[object, ...]) -> list[Conjunction]:
@@ -255,5 +259,5 @@ class _Expansion:
             self.document.report(at, keyword, f"more than {MAX_BRANCHES} alternatives")
             return left
         self.steps += size
-        self.document.meter(size * (2 + len(left[0]) // 8) if left else 0)
+        self.document.meter(size * (2 + len(left[0]) // 4) if left else 0)
         return [tuple({id(p): p for p in a + b}.values()) for a in left for b in right]

@@ -181,7 +181,7 @@ class Branch:
     @_lazy
     def patterns(self) -> tuple[str, ...]:
         """The patterns of `patternProperties`."""
-        found = (pattern for part in self.parts for pattern in _patterned(part))
+        found = (pattern for part in self.parts for pattern in patterned(part))
         return tuple(pattern for pattern in dict.fromkeys(found) if isinstance(pattern, str))
 
     @_lazy
@@ -230,7 +230,7 @@ class Branch:
             found = []
             if isinstance(properties := part.get("properties"), dict) and key in properties:
                 found.append(properties[key])
-            for pattern, subschema in _patterned(part).items() if matches else ():
+            for pattern, subschema in patterned(part).items() if matches else ():
                 if (matched := matches.get(pattern)) is not False:
                     found.append(subschema if matched else True)
             if not found and "additionalProperties" in part:
@@ -289,7 +289,7 @@ class Branch:
         return Schema.of(self.document, tuple(subschemas)) if subschemas else None
 
 
-def _patterned(part: Part) -> dict[str, object]:
+def patterned(part: Part) -> dict[str, object]:
     found = part.get("patternProperties")
     return found if isinstance(found, dict) else {}
 
