@@ -127,14 +127,9 @@ ARGUMENTS = [
     for parameter in parameters(function)
 ]
 
-NOT_YET = {("constrain", "reasoning_open"), ("constrain", "prompt")}
-NOT_YET |= {("Constraint.lark", "special_tokens")}
-
 
 @pytest.mark.parametrize(("name", "argument"), ARGUMENTS)
 def test_a_wrong_type_is_refused_by_name(name, argument):
-    if (name, argument) in NOT_YET:
-        pytest.xfail("it is not checked yet")
     for wrong in (object(), 2.5):
         with pytest.raises((TypeError, ValueError), match=rf"\b{argument}\b"):
             call_with(CALLABLES[name], argument, wrong)

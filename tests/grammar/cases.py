@@ -58,6 +58,7 @@ QUOTING = [
     "Like this:\n```xml\nOPENER{}\n```\nand `x`.",
     "So:\n````\n```\nOPENER\n```\n````",
     "So:\n```tool_call\nOPENER\n```\n```c#\nx\n``` \nand ```OPENER``` too.",
+    "<b>So</b>: `OPENER`",
     "- So:\r\n\t```shell.session\r\n\tOPENER\r\n\t````\r\nCALL",
 ]
 NOT_QUOTING = ["Wrap it in `OPENER", "`a` OPENER! `b`", "`OPENER!\n`", "```\nOPENER!\n```"]
@@ -356,6 +357,16 @@ TURNS = {
         [glm(("x-id", 1), ("id", "a"), ("i", 2), ("id2", 3), ("New York", 4))],
         [glm(("x", "a")), glm(("id", "a"), ("id", 1)), glm(("id", "a"), ("id ", 1))],
     ),
+    **{
+        f"undeclared keys in JSON, strict={strict}": Case(
+            "hermes",
+            [tool({"id": STRING}, additionalProperties=INTEGER, strict=strict)],
+            FORCED,
+            [written("hermes", {key: 1}) for key in ("id ", " a  b", "", 'a"\n')],
+            [written("hermes", {"id": 1})],
+        )
+        for strict in (False, True)
+    },
     "a key that starts with a slash": Case(
         "glm47", [tool({}, additionalProperties=INTEGER)], FORCED, [glm(("/dev", 1))], []
     ),

@@ -66,6 +66,17 @@ def test_xgrammar_gets_few_rules_to_compile(name, strict, most):
     assert tag["format"]["grammar"].count("::=") < most
 
 
+@pytest.mark.parametrize("format", ["hermes", "glm47"])
+def test_an_optional_model_is_built_once_for_all_its_uses(format):
+    optional = {"anyOf": [{"$ref": "#/$defs/m"}, {"type": "null"}]}
+    model = tool({f"key_{n}": optional | {"title": str(n)} for n in range(80)})["parameters"]
+    constraint = constrain(format, [tool({"v": optional}, **{"$defs": {"m": model}})], **FORCED)
+    assert constraint.gbnf().count("key_79") == 1
+    accepts = Llguidance(constraint).accepts
+    assert accepts(written(format, {"v": {"key_1": {"key_2": None}}}))
+    assert not accepts(written(format, {"v": {"key_1": {"key_2": 1}}}))
+
+
 def test_required_keys_outlast_the_budget():
     constraint = constrain("hermes", tools_of("many enums"), tool_choice="required")
     assert "properties" in {found.keyword for found in constraint.unenforced}

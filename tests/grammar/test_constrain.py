@@ -1,6 +1,7 @@
 """What `constrain` takes, refuses and admits to, and its fallback."""
 
 import json
+import operator
 import random
 import subprocess
 import sys
@@ -194,6 +195,31 @@ def test_a_schema_that_the_caller_changes_gives_another_grammar():
     tools[0]["parameters"]["properties"]["q"]["enum"] = ["milk"]
     assert "milk" in constrain("glm47", tools).gbnf()
     assert "milk" not in first.gbnf() + json.dumps(first.json_schema())
+
+
+def test_each_turn_of_a_conversation_gets_the_first_turns_grammar():
+    def spelled(prompt):
+        constraint = constrain("glm47", json.loads(json.dumps(BOTH)), prompt=prompt)
+        tag = constraint.structural_tag()["format"]["grammar"]
+        return tag, constraint.gbnf(), constraint.lark({"<tool_call>": 7})
+
+    first = spelled("<|user|>Hi.<|assistant|>")
+    assert all(map(operator.is_, first, spelled("<|user|>And now?<|assistant|>")))
+    assert "<[8]>" in constrain("glm47", BOTH, prompt="<|assistant|>").lark({"<tool_call>": 8})
+
+
+def test_only_some_grammars_are_kept():
+    first = constrain("glm47", BOTH).gbnf()
+    for n in range(100):
+        constrain("glm47", [{"name": f"t{n}"}])
+    again = constrain("glm47", BOTH).gbnf()
+    assert again == first and again is not first
+
+
+@pytest.mark.parametrize("tokens", ["<tool_call>", [7], {7: "<tool_call>"}, {"<tool_call>": "7"}])
+def test_special_tokens_of_the_wrong_type_are_named(tokens):
+    with pytest.raises(TypeError, match="special_tokens"):
+        constrain("glm47", BOTH).lark(tokens)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,8 +9,10 @@ from string import Formatter
 from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.languages.quoting import escaped
 from toolwire.grammar.layout import CallBody, Fixed, Form, Loop, Pairs, ValueSlot, WordPlace
+from toolwire.grammar.prose import ANY_NAME
 from toolwire.grammar.request import Offered
 from toolwire.grammar.tree import (
+    ANYTHING,
     DIGIT,
     NOTHING,
     Node,
@@ -25,7 +27,7 @@ from toolwire.grammar.tree import (
     seq,
 )
 from toolwire.grammar.values import containers, keys
-from toolwire.grammar.values.builder import Builder, Codec, SharedRules
+from toolwire.grammar.values.builder import Builder, SharedRules
 from toolwire.grammar.values.raw import RawText, member_view, note_confusion
 from toolwire.schema import Branch, Schema
 from toolwire.syntax import Format, Word
@@ -37,7 +39,7 @@ _PER_NAME = 8
 _JSON = Quoting('"')
 _COUNT = rep(DIGIT, 1, 6)
 _ID = whole(r"[\w.:-]{1,64}")
-_ANY_NAME = whole(r"[\w.:/@$+-]+")
+_NO_TAGS = whole("[^<]*")
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
@@ -116,7 +118,7 @@ class CallRules:
 
     def _word(self, slot: WordPlace, name: str) -> Node:
         word, tail, _ = slot
-        spelled = _spelled(name, word) if self._named else _ANY_NAME
+        spelled = _spelled(name, word) if self._named else ANY_NAME
         if word.role in ("name", "name again"):
             return atom(spelled, tail)
         ids = self.format.ids
@@ -146,7 +148,7 @@ class CallRules:
             inside = containers.members(
                 tool,
                 shape,
-                partial(_pair, pairs.each, tool, shape, shapes),
+                partial(_pair, pairs, tool, shape, shapes),
                 pairs.between,
                 is_sorted=pairs.is_sorted,
                 top=True,
@@ -163,10 +165,12 @@ def _builder(tool: Offered, shared: SharedRules) -> Builder:
 
 
 def _pair(
-    each: Form, tool: Builder, shape: Branch, union: list[Branch], key: Node, schema: Schema
+    pairs: Pairs, tool: Builder, shape: Branch, union: list[Branch], key: Node, schema: Schema
 ) -> Node:
+    typed = pairs.typed_by_schema and not tool.ignores_view(schema)
+    view = member_view(shape, key) if typed else None
     options: list[Node] = []
-    for pieces in each:
+    for pieces in pairs.each:
         parts: list[Node] = []
         for piece in pieces:
             if type(piece) is Fixed:
@@ -174,23 +178,16 @@ def _pair(
             elif type(piece) is WordPlace:
                 part = _key(key, piece, tool)
             elif type(piece) is ValueSlot:
-                part = _value(piece.codec, tool, shape, union, key, schema)
+                codec = piece.codec
+                if typed and isinstance(codec, RawText):
+                    codec = codec.in_union(union, key, schema)
+                part = tool.value(schema, view if codec.typed_by_schema else None, codec)
             if part is NOTHING:
                 break
             parts.append(part)
         else:
             options.append(Seq(tuple(parts)))
     return alt(*options)
-
-
-def _value(
-    codec: Codec, tool: Builder, shape: Branch, union: list[Branch], key: Node, schema: Schema
-) -> Node:
-    if not codec.typed_by_schema or tool.ignores_view(schema):
-        return tool.value(schema, None, codec)
-    if len(union) > 1 and isinstance(codec, RawText):
-        codec = codec.in_union(union, key, schema)
-    return tool.value(schema, member_view(shape, key), codec)
 
 
 def _key(key: Node, slot: WordPlace, tool: Builder) -> Node:
@@ -203,7 +200,7 @@ def _key(key: Node, slot: WordPlace, tool: Builder) -> Node:
         return NOTHING  # No grammar can make a closer repeat a key that it does not know.
     if word.spelling == "json":
         # The parser gives up on a key that holds a marker.
-        return keys.key(tool, key, Text(keys.free_of("<" * tool.strict), (), tail, _JSON))
+        return keys.key(tool, key, Text(_NO_TAGS if tool.strict else ANYTHING, (), tail, _JSON))
     punctuation = keys.PUNCTUATION if word.spelling == "bare" else ""
     # Where the key is the tag's name, a slash in front would make that a closer.
     spelling = keys.free_of(keys.MARKUP + punctuation + tail[:1], "/" * slot.names_tag)

@@ -14,19 +14,19 @@ from toolwire.grammar import prose
 from toolwire.grammar.calls import CallRules
 from toolwire.grammar.fallback import calls_schema, xgrammar_holds_tags
 from toolwire.grammar.printers.gbnf import to_gbnf
-from toolwire.grammar.printers.lark import to_lark
+from toolwire.grammar.printers.lark import to_lark, token_references
 from toolwire.grammar.printers.tag import tag_of, to_xgrammar
 from toolwire.grammar.request import Offered, Request, answer_schema, within_size
 from toolwire.grammar.turn import Reasoning, TurnRules
 from toolwire.grammar.values.builder import ANSWER, Builder, SharedRules, Unenforced
 from toolwire.grammar.values.literals import Literals
-from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import JSON, Format
 from toolwire.tools import Tool, Tools
 from toolwire.wire.terms import Terms
 
-_REMEMBERED = 16
-"""Grammars that are kept, because an agent sends the same tools with every turn."""
+_REMEMBERED = 32
+"""Grammars that are kept, because an agent sends the same tools with every turn. One for a hundred
+tools takes half a megabyte."""
 
 
 def constrain(
@@ -46,11 +46,12 @@ def constrain(
     met, and for a strict tool's schema that cannot be held, naming the tool and the place.
     """
     format, tools = resolve(format), Tools.of(tools)
+    terms = Terms.of(tools, tool_choice=tool_choice, parallel=parallel)
+    terms = terms.starting(prompt=prompt, reasoning_open=reasoning_open)
     reasoning: Reasoning = "open" if reasoning_open else "past"
     if prompt is not None and reasoning_open is None:
-        reasoning = "open" if starts_in_reasoning(format, prompt) else "possible"
+        reasoning = "open" if terms.opens_in_reasoning(format) else "possible"
 
-    terms = Terms.of(tools, tool_choice=tool_choice, parallel=parallel)
     offered = [
         Offered.of(name, bool(field(tools.definitions[name], "strict")), tools.schema(name))
         for name in terms.allowed
@@ -77,6 +78,7 @@ class _Grammar:
 
         turn = TurnRules(format, calls, forced=request.forced, many=request.many, answer=answer)
         self.root = turn.spell(reasoning)
+        self.lark = lru_cache(1)(partial(to_lark, self.root))
         found = [Unenforced(name, "#", "parameters") for name in calls.unread]
         self.unenforced = dict.fromkeys(found + [u for each in schemas for u in each.unenforced])
 
@@ -111,7 +113,7 @@ class Constraint:
         `special_tokens` are the tokenizer's added tokens that llguidance takes for special. Those
         that are not shaped like `<...>` need their ids, as a mapping.
         """
-        return to_lark(self._grammar.root, special_tokens, self.format.markers)
+        return self._grammar.lark(token_references(special_tokens, self.format.markers))
 
     def gbnf(self) -> str:
         """For llama.cpp."""

@@ -29,7 +29,7 @@ from toolwire.syntax.format import per_format
 from toolwire.syntax.paths import Paths, Place, Step, paths
 
 _BLANK = rep(SPACE)
-_NAME = whole(r"[\w.:/@$+-]+")
+ANY_NAME = whole(r"[\w.:/@$+-]+")
 
 
 @per_format
@@ -155,7 +155,7 @@ def _openings(graph: Paths, step: Step, seen: tuple[Place, ...] = ()) -> Iterato
         return
     if isinstance(step.to.item, Word):
         ends = [end.spelling for end in graph.steps(step.to) if end.spelling]
-        yield seq(_NAME, _BLANK, alt(*ends))
+        yield seq(ANY_NAME, _BLANK, alt(*ends))
     elif step.spelling and step.spelling[0] in "\"'" and any(map(str.isalnum, step.spelling)):
         yield step.spelling
     elif step.spelling and not step.ends_call and step.spelling not in ")]}":

@@ -30,6 +30,7 @@ _FENCES = ("```", "````")
 _WATCHED = 3
 """Characters of each stop that may not stand between quotes. Each costs compile time."""
 _LANGUAGE = maybe(whole("[A-Za-z]"), rep(whole("[A-Za-z0-9_+#.-]")))
+_VISIBLE = Chars.spanning([(ord("!"), ord("~"))])
 _IN_SPAN = ~Chars.of("`\n")
 
 
@@ -48,13 +49,19 @@ def quoting(first: Node, later: Node, stops: tuple[str, ...]) -> tuple[Node, tup
     rest = Text(later, marks, again=Again("`", rule(alt(span, seq(fence, "\n"))), later))
 
     # A fence that is the whole answer would be calls, so there must be text beside it.
-    solid = replace(rest, language=both(first, seq(rep(SPACE), ~SPACE, ANYTHING)))
+    solid = replace(rest, language=both(first, seq(rep(SPACE), _start(marks), ANYTHING)))
     texts = rule(alt(solid, seq(rep(SPACE), "`", alt(seq(span, rest), seq(fence, "\n", solid)))))
 
     entries = [Quote(seq(alt(texts, rep(SPACE)), "`"), rep(_IN_SPAN), "`")]
     for opener, body, closer in map(_fence, _FENCES):
         entries.append(Quote(seq(texts, "`", opener), body, seq(closer, "\n")))
     return seq(texts, maybe("`", fence)), tuple(entries)
+
+
+def _start(marks: tuple[str, ...]) -> Node:
+    """How text begins that is no mark. Watching for more of one here would take a second pass."""
+    initials = Chars.of(mark[0] for mark in marks)
+    return alt(~(SPACE | initials), seq(initials, _VISIBLE - Chars.of("".join(marks))))
 
 
 def _fence(mark: str) -> tuple[Node, Node, Node]:

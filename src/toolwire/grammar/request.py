@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolwire.definitions import field
-from toolwire.grammar.values.builder import ANSWER
+from toolwire.grammar.values.builder import subject
+from toolwire.mistakes import expect
 
 MAX_BYTES = 2 << 20
 """The schemas that are read, as JSON. It is half a million tokens of a prompt."""
@@ -36,7 +37,7 @@ class Offered(Struct, frozen=True):
                 return cls(name, strict, None, required)
             deep = isinstance(error, RecursionError)
             problem = "is nested too deep at #" if deep else f"is not JSON: {error}"
-            raise ValueError(f"{_subject(name)}: the schema {problem}") from None
+            raise ValueError(f"{subject(name)}: the schema {problem}") from None
 
     @property
     def priority(self) -> tuple[bool, int]:
@@ -49,7 +50,7 @@ class Offered(Struct, frozen=True):
         try:
             return msgspec.json.decode(self.schema)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise ValueError(f"{_subject(self.name)}: the schema is not JSON: {error}") from None
+            raise ValueError(f"{subject(self.name)}: the schema is not JSON: {error}") from None
 
 
 _encode = msgspec.json.Encoder().encode
@@ -59,10 +60,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]").search
 def _is_text(key: object) -> bool:
     """JSON can escape half a character, which no model can write."""
     return type(key) is str and not _SURROGATE(key)
-
-
-def _subject(name: str) -> str:
-    return ANSWER if name is ANSWER else f"tool {name!r}"
 
 
 class Request(Struct, frozen=True):
@@ -81,7 +78,7 @@ def within_size(tools: list[Offered], answer: Offered | None) -> tuple[Offered, 
         if (room := room - len(offered.schema or b"")) < 0:
             if offered.strict:
                 problem = f"the request's strict schemas take more than {MAX_BYTES >> 20} MB"
-                raise ValueError(f"{_subject(offered.name)}: {problem}")
+                raise ValueError(f"{subject(offered.name)}: {problem}")
             unread.add(offered.name)
     return tuple(replace(tool, schema=None) if tool.name in unread else tool for tool in tools)
 
@@ -92,8 +89,7 @@ def answer_schema(response_format: Any) -> object | None:
         response_format = response_format.model_dump(by_alias=True, exclude_none=True)
     if response_format is None:
         return None
-    if not isinstance(response_format, Mapping):
-        raise TypeError(f"response_format must be a dict, not {type(response_format).__name__}")
+    expect("response_format", response_format, Mapping, "a dict")
     match response_format.get("type"):
         case "text":
             return None

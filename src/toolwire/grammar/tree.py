@@ -10,6 +10,7 @@ Build nodes with the functions below. They pass `NOTHING` upwards, so no grammar
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import TypeAlias
@@ -158,8 +159,6 @@ NOTHING = Alt(())
 ANY = ~Chars(())
 ANYTHING = Rep(ANY, 0, None)
 SPACE = Chars.of(" \t\r\n")
-TELLING = 12
-"""Characters of a marker that no other text holds. Each that is watched for costs compile time."""
 
 
 def seq(*parts: Node) -> Node:
@@ -318,15 +317,16 @@ def rules_in(node: Node) -> list[Rule]:
     return [part for part in found if type(part) is Rule]
 
 
-def objects_in(root: Node) -> list[Members]:
-    found, seen = [root], set()
+def census(root: Node) -> tuple[Counter[Rule], list[Members]]:
+    """How often each rule is referred to, and the objects."""
+    found, uses = [root], Counter[Rule]()
     for node in found:
         if type(node) is not Rule:
             found += _parts_of(node)
-        elif node not in seen:
-            seen.add(node)
-            found.append(node.body)
-    return list(dict.fromkeys(node for node in found if type(node) is Members))
+        else:
+            found += () if node in uses else (node.body,)
+            uses[node] += 1
+    return uses, list(dict.fromkeys(node for node in found if type(node) is Members))
 
 
 def shortest_stops(stops: Iterable[str]) -> tuple[str, ...]:

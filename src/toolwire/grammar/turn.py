@@ -9,9 +9,11 @@ from toolwire.grammar.calls import CallRules
 from toolwire.grammar.layout import Fixed, Form, Loop, layout
 from toolwire.grammar.tree import (
     NOTHING,
+    Alt,
     Atom,
     Node,
     Prose,
+    Rule,
     alt,
     joined,
     maybe,
@@ -95,8 +97,10 @@ class TurnRules:
             return alt(text, only_calls, seq(before, self._calls(later)))
         if not (self.many and self.calls.tools and (blocks := _separable(self.format))):
             return alt(text, seq(before, self._calls(later)))
-        block = rule(self.calls.spell(blocks, many=True))
-        return alt(text, seq(before, block, rep(seq(before, block)), before))
+        # In one rule with the prose after it, a token that spans the two is judged in advance.
+        rest = Rule()
+        rest.body = seq(self.calls.spell(blocks, many=True), before, maybe(rest))
+        return alt(text, seq(before, rest))
 
     def _calls(self, description: nodes.Node | None) -> Node:
         if description is None or not self.calls.tools:
@@ -108,7 +112,7 @@ class TurnRules:
 
 
 def _options(node: Node) -> tuple[Node, ...]:
-    return getattr(node, "options", (node,))
+    return node.options if isinstance(node, Alt) else (node,)
 
 
 def _trimmed(node: nodes.Node) -> nodes.Node:

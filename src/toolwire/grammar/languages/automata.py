@@ -306,22 +306,11 @@ def explore(
             rows[-1].append((symbol, number))
 
     ends = {number for number, label in enumerate(labels) if accepts(label)}
-    live = {old: new for new, old in enumerate(sorted(closure(ends, sources.__getitem__)))}
+    live = {old: new for new, old in enumerate(sorted(_steps_from(ends, sources)))}
     return tuple(
         Vertex(labels[old], old in ends, tuple((s, live[to]) for s, to in rows[old] if to in live))
         for old in live
     )
-
-
-def closure(seeds: Iterable[Label], onward: Callable[[Label], Iterable[Label]]) -> set[Label]:
-    reached = set(seeds)
-    pending = list(reached)
-    while pending:
-        for found in onward(pending.pop()):
-            if found not in reached:
-                reached.add(found)
-                pending.append(found)
-    return reached
 
 
 def walk(states: Automaton, start: int, text: str) -> int | None:
@@ -340,18 +329,23 @@ def matches(language: Node, text: str) -> bool:
 
 def distances(states: Automaton) -> dict[int, int]:
     """The fewest characters from each state to an end."""
-    sources: dict[int, list[int]] = {}
+    sources: list[list[int]] = [[] for _ in states]
     for number, state in enumerate(states):
         for _, target in state.edges:
-            sources.setdefault(target, []).append(number)
-    reached = [number for number, state in enumerate(states) if state.accepts]
-    distance = dict.fromkeys(reached, 0)
+            sources[target].append(number)
+    return _steps_from([number for number, state in enumerate(states) if state.accepts], sources)
+
+
+def _steps_from(seeds: Iterable[int], onward: list[list[int]]) -> dict[int, int]:
+    """The fewest steps to each number that can be reached."""
+    reached = list(seeds)
+    steps = dict.fromkeys(reached, 0)
     for number in reached:
-        for source in sources.get(number, ()):
-            if source not in distance:
-                distance[source] = distance[number] + 1
-                reached.append(source)
-    return distance
+        for found in onward[number]:
+            if found not in steps:
+                steps[found] = steps[number] + 1
+                reached.append(found)
+    return steps
 
 
 def successors(states: Automaton, numbers: Iterable[int]) -> set[int]:

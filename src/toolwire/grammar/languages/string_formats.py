@@ -34,7 +34,8 @@ _QUERY = rf"(\?({_PLAIN}|[:@/?])*)?(#({_PLAIN}|[:@/?])*)?"
 _ADDRESS = r"\[[0-9A-Fa-f]*:[0-9A-Fa-f:]*\]"
 """IPv6 in a URI. Counting its groups would make the automaton twenty times as large."""
 _AUTHORITY = rf"//(({_PLAIN}|:)*@)?({_ADDRESS}|({_PLAIN})*)(:\d*)?(/{_PATH})?"
-_URI = f"[A-Za-z][A-Za-z0-9+.-]*:({_AUTHORITY}|/?(({_PLAIN}|[:@]){_PATH})?){_QUERY}"
+_NO_AUTHORITY = f"/?(({_PLAIN}|[:@]){_PATH})?"
+_URI = f"[A-Za-z][A-Za-z0-9+.-]*:({_AUTHORITY}|{_NO_AUTHORITY}){_QUERY}"
 _REFERENCE = f"{_URI}|({_AUTHORITY}|/?(({_PLAIN}|@)+(/{_PATH})?)?){_QUERY}"
 
 PATTERNS = {
@@ -53,22 +54,14 @@ PATTERNS = {
 }
 """Each must match a whole string."""
 
+_SHORT_SCHEME = "[A-Za-z][A-Za-z0-9+.-]{0,19}"
 _PLAIN_AUTHORITY = rf"//(({_PLAIN})*@)?({_PLAIN})*(:\d*)?(/{_PATH})?"
-COUNTABLE = {"uri": _URI.replace(_AUTHORITY, _PLAIN_AUTHORITY).replace("]*:", "]{0,19}:", 1)}
+COUNTABLE = {"uri": f"{_SHORT_SCHEME}:({_PLAIN_AUTHORITY}|{_NO_AUTHORITY}){_QUERY}"}
 """Narrower forms that can end within a few characters of any point, as `maxLength` needs."""
 
-ROUGH = frozenset({"hostname"})
-"""Of these, the lengths of the parts are not counted."""
-
-UNHELD = ROUGH | frozenset(
-    {
-        "idn-email",
-        "idn-hostname",
-        "iri",
-        "iri-reference",
-        "regex",
-        "relative-json-pointer",
-        "uri-template",
-    }
+UNHELD = frozenset(
+    {"idn-email", "idn-hostname", "iri", "iri-reference", "regex", "relative-json-pointer"}
+    | {"uri-template", "hostname"}
 )
-"""The specification's other formats. Any further name only describes its string."""
+"""The specification's other formats, and a hostname, whose lengths are not counted. Any further
+name only describes its string."""

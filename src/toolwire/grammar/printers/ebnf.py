@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
@@ -25,7 +26,7 @@ from toolwire.grammar.tree import (
     Seq,
     Text,
     alt,
-    objects_in,
+    census,
     rep,
     seq,
 )
@@ -75,10 +76,12 @@ class Printer:
         self.printed: dict[Node, str] = {}
         """How each node stands in a rule's body."""
         self.shares = orders.Shares(1, 1)
+        self.uses = Counter[Rule]()
 
     def print(self, root: Node) -> str:
         self.pending.append(("root", root))
-        self.shares = orders.Shares.among(objects_in(root))
+        self.uses, objects = census(root)
+        self.shares = orders.Shares.among(objects)
         for name, node in self.pending:
             if type(node) is Members and 1 << len(node.declared) > self.shares.once:
                 node = orders.loosened(node) if orders.may_loosen(node) else node
@@ -127,6 +130,8 @@ class Printer:
             text = self.node(node.body)
         elif type(node) is Text:
             text = self.text(node)
+        elif type(node) is Rule and (type(node.body) in (Rule, Members) or self.uses[node] == 1):
+            text = self.node(node.body)
         else:
             text = self.named(node)
         self.printed[node] = text
@@ -221,7 +226,9 @@ class Printer:
 
     def ending(self, text: Text) -> str:
         if text.again is None:
-            return self.named(text.tail) if len(text.tail) > 1 else self.node(text.tail)
+            # A rule in first place would be tried at each character of the text.
+            rest = text.tail[1:]
+            return quoted(text.tail[:1]) + (f" {self.named(rest)}" if rest else "")
         onward = self.named(seq(text.again.quote, replace(text, language=text.again.language)))
         return f'"" | {quoted(text.again.mark)} {onward}'
 

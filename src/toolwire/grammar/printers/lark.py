@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
+from numbers import Integral
 
 from msgspec.structs import replace
 
@@ -33,11 +34,13 @@ from toolwire.grammar.tree import (
     Text,
     alt,
     both,
-    objects_in,
+    census,
     rep,
     seq,
     words,
 )
+from toolwire.mistakes import expect
+from toolwire.wire.arguments import strings
 
 _PARAMETER_BITS = 64
 _MAX_OPTIONS = 800
@@ -48,27 +51,27 @@ and gives up beside a length."""
 _TOKEN_NAME = re.compile(r"<[^<>\s]+>").fullmatch
 _FIXED = re.compile("\0([0-9]+)\0")
 
-
-def to_lark(
-    root: Node, special_tokens: Iterable[str] | Mapping[str, int], markers: Iterable[str]
-) -> str:
-    return _Printer(_references(special_tokens, markers)).print(root)
+References = tuple[tuple[str, str], ...]
+"""Each special token that is part of a marker, and how a rule refers to it."""
 
 
-def _references(
+def to_lark(root: Node, references: References) -> str:
+    return _Printer(dict(references)).print(root)
+
+
+def token_references(
     tokens: Iterable[str] | Mapping[str, int], markers: Iterable[str]
-) -> dict[str, str]:
-    """How a rule refers to each special token that is part of a marker."""
-    if isinstance(tokens, str):
-        raise TypeError("special_tokens is a collection of tokens, not one string")
-    text = "\0".join(markers)
-    references = {}
-    for token in tokens:
+) -> References:
+    text, references = "\0".join(markers), {}
+    for token in strings("special_tokens", tokens):
         if token.strip() and token in text:
-            reference = f"<[{tokens[token]}]>" if isinstance(tokens, Mapping) else token
+            reference = token
+            if isinstance(tokens, Mapping):
+                expect(f"special_tokens[{token!r}]", tokens[token], Integral, "a token's id")
+                reference = f"<[{tokens[token]}]>"
             if _TOKEN_NAME(reference):
                 references[token] = reference
-    return references
+    return tuple(references.items())
 
 
 class _Printer:
@@ -86,7 +89,8 @@ class _Printer:
 
     def print(self, root: Node) -> str:
         self.pending.append(("start", root))
-        self.share = orders.Shares.among(m for m in objects_in(root) if not _has_parameter(m)).order
+        _, objects = census(root)
+        self.share = orders.Shares.among(m for m in objects if not _has_parameter(m)).order
         for name, node in self.pending:
             if isinstance(node, Members) and len(node.declared) > _PARAMETER_BITS:
                 node = orders.loosened(node) if orders.may_loosen(node) else node
@@ -224,7 +228,7 @@ class _Printer:
         options = []
         for onward, found in heads.items():
             lexeme = self._lexeme(prose.body, alt(*found))
-            options.append(lexeme if onward == "" else f"{lexeme} {self._node(onward)}")
+            options.append(lexeme if onward == "" else f"{lexeme} {self._named(onward)}")
         printed = options[0] if len(options) == 1 else f"({' | '.join(options)})"
         quoted = [
             reference

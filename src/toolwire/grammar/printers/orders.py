@@ -8,12 +8,10 @@ float, the required ones first, and the others keep their order.
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -40,8 +38,6 @@ ALWAYS_FLOATING = 6
 
 EXTRA, SKIP = -1, -2
 """Moves besides a declared member: an undeclared one, and none."""
-
-_FIELD = re.compile(r"\{([0-9]+)\}")
 
 
 class Shares(NamedTuple):
@@ -93,7 +89,7 @@ def loosened(members: Members) -> Node:
     order = tuple(numbers.index(at) for at in members.sorted if members.required >> at & 1)
     every = (1 << len(required)) - 1
     inner = replace(members, declared=tuple(required), required=every, extra=NOTHING, sorted=order)
-    inner = replace(inner, between=seq(between, run))
+    inner = replace(inner, between=rule(seq(between, run)))
     return seq(run, any_order(inner) if len(required) > 1 else required[0], after)
 
 
@@ -163,15 +159,14 @@ def rules(plans: list[OrderPlan], name: str, sign: str, between: str, *members: 
     prefixes = [name] if len(plans) == 1 else [f"{name}-p{at}" for at in range(len(plans))]
     lines = [name + sign + " | ".join(prefixes)] if len(plans) > 1 else []
     for prefix, plan in zip(prefixes, plans, strict=True):
-        text, order = _template(plan, bool(between), sign)
-        lines.append(text % order((prefix, between + " ", *members)))
+        lines.append(_template(plan, bool(between), sign).format(prefix, between + " ", *members))
     return lines
 
 
 @lru_cache(256)
-def _template(plan: OrderPlan, separated: bool, sign: str) -> tuple[str, Callable[..., Any]]:
-    """A format string, and what picks its fields from the rules' prefix, the separator, the
-    undeclared member and each declared one. Most of a grammar's text is made of these."""
+def _template(plan: OrderPlan, separated: bool, sign: str) -> str:
+    """Its fields are the rules' prefix, the separator, the undeclared member and each declared
+    one. Most of a grammar's text is made of these."""
     table = _states(plan)
 
     def is_short(state: Vertex[Progress, int]) -> bool:
@@ -193,10 +188,8 @@ def _template(plan: OrderPlan, separated: bool, sign: str) -> tuple[str, Callabl
                 found.append(member + names[target])
         return found
 
-    text = "\n".join(
+    return "\n".join(
         names[number] + sign + " | ".join([option.strip() or '""' for option in options(number)])
         for number in range(len(table))
         if not inline[number]
     )
-    parts = _FIELD.split(text)
-    return "%s".join(parts[::2]), itemgetter(*map(int, parts[1::2]))

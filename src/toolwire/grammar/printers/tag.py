@@ -7,7 +7,7 @@ run time. So what is special here either shares states, or keeps rules from endi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -61,15 +61,22 @@ class _Xgrammar(Printer):
         return super().body(node)
 
     def sequence(self, parts: tuple[Node, ...]) -> str:
-        """The punctuation and layout after a name or a key are one rule for all their uses."""
+        """What follows a name or a key is one rule for all its uses, as far as they share it."""
         for at, word in enumerate(parts):
             if type(word) is Atom and type(word.body) is str:
-                end = next((n for n in range(at + 1, len(parts)) if not _is_fixed(parts[n])), None)
+                end = next((n for n in range(at + 1, len(parts)) if self._is_own(parts[n])), None)
                 if type(after := seq(word.tail, *parts[at + 1 : end])) is Seq:
                     rest = parts[end:] if end else ()
                     before, word = parts[:at], Atom(word.body)
                     return super().sequence((*before, word, self._shared(after), *rest))
         return super().sequence(parts)
+
+    def _is_own(self, node: Node) -> bool:
+        if type(node) is Rule:
+            return self.uses[node] < 2
+        if type(node) is Seq:
+            return any(map(self._is_own, node.parts))
+        return not _is_fixed(node)
 
     def _shared(self, node: Node) -> Node:
         return self._rules.setdefault(node, Rule(node))
@@ -103,9 +110,11 @@ class _Xgrammar(Printer):
         self, text: Text, states: Automaton, name: Callable[[int], str]
     ) -> Callable[[int], str]:
         hubs, lookahead = texts.hubs(states), _lookahead(text.followers)
-        # xgrammar finds these quickly by itself, but only while it has its shortcuts. A token that
-        # holds one is tried at run time, and too many hold a backtick.
-        cuts = () if text.quoting or self.budgets or "`" in text.stops else texts.cuts_of(text)
+        # xgrammar finds these quickly by itself, but only while it has its shortcuts.
+        cuts = () if text.quoting or self.budgets else texts.cuts_of(text)
+        again = text.again if text.again and text.again.mark in cuts else None
+        if again and again.language != ANYTHING:
+            cuts = ()
         tail = self.ending(text)
 
         def band(label: Hashable, chars: Chars, target: str) -> str:
@@ -119,7 +128,10 @@ class _Xgrammar(Printer):
         def write(number: int) -> str:
             label, accepts, edges = states[number]
             if cuts and label.language == ANYTHING and label.progress == 0:
-                excludes = f"TagDispatch(excludes=({', '.join(map(quoted, cuts))},))"
+                if again:
+                    quote = f"({quoted(again.mark)}, {self.named(again.quote)}), "
+                    return _dispatch(quote, [cut for cut in cuts if cut != again.mark])
+                excludes = _dispatch("", cuts)
                 ways = [(cut, to) for cut in cuts if (to := walk(states, number, cut)) is not None]
                 # Spelled out, these merge into one state, and each live state slows every mask.
                 ends = [tail if text.again else quoted(text.tail)]
@@ -152,6 +164,10 @@ class _Xgrammar(Printer):
             return " | ".join(f"{end} {target}" for end in ends) + _lookahead(text.followers)
 
         return self._rule((escapes, target), body)
+
+
+def _dispatch(triggers: str, excludes: Iterable[str]) -> str:
+    return f"TagDispatch({triggers}excludes=({''.join(quoted(text) + ',' for text in excludes)}))"
 
 
 def _is_fixed(node: Node) -> bool:

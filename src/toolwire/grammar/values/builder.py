@@ -10,11 +10,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
-from toolwire.grammar.budget import CHARACTER, CONSTANT, VALUE, Budget, OverBudget
+from toolwire.grammar.budget import VALUE, Budget, OverBudget
 from toolwire.grammar.tree import NOTHING, Node, Rule, pruned, rules_in
 from toolwire.grammar.values import keywords
 from toolwire.grammar.values.shapes import Shapes
@@ -24,8 +24,12 @@ ANSWER = "response_format"
 
 _MAX_OPEN = 12
 """Values inside each other on the stack. Deeper ones wait until those are done."""
-_PLAIN_ENUM = frozenset({"type", "enum", "description", "title", "default"})
 _encode = msgspec.json.Encoder().encode
+
+
+def subject(name: str) -> str:
+    """What an error calls a tool, or the response format."""
+    return ANSWER if name is ANSWER else f"tool {name!r}"
 
 
 class Unenforced(NamedTuple):
@@ -49,9 +53,6 @@ class Codec(Protocol):
 
     def spell(self, builder: Builder, shapes: list[Branch], view: Schema | None) -> Node:
         """The values of these shapes. The parser will type them by `view`."""
-
-    def strings(self, builder: Builder, listed: list[str]) -> Node:
-        """What `spell` gives for a schema that allows just these."""
 
 
 class SharedRules:
@@ -95,8 +96,7 @@ class Builder:
         """The innermost schema without values since the last one that had some."""
 
     def error(self, place: str, problem: str) -> ValueError:
-        subject = ANSWER if self.name is ANSWER else f"tool {self.name!r}"
-        return ValueError(f"{subject}: {problem} at {place}")
+        return ValueError(f"{subject(self.name)}: {problem} at {place}")
 
     def skip(self, part: object, keyword: str) -> None:
         self.reservations += 1
@@ -180,7 +180,7 @@ class Builder:
             self.reservations += 1
             return node
         try:
-            rule.body = self._spell(task, schema, _plain_enum(schema.subschemas) if key else None)
+            rule.body = self._spell(task, schema)
         except OverBudget:
             del self._known[schema, view, codec]
             rule.body = self.value(self.free, None, codec)  # For those that recur to it.
@@ -195,10 +195,7 @@ class Builder:
             self.shared[key, codec] = node
         return node
 
-    def _spell(self, task: _Task, schema: Schema, strings: list[str] | None = None) -> Node:
-        if strings:
-            self.spend(CONSTANT * len(strings) + CHARACTER * sum(map(len, strings)))
-            return task.codec.strings(self, strings)
+    def _spell(self, task: _Task, schema: Schema) -> Node:
         view = task.view if schema is task.schema else None
         is_free = not schema.subschemas and view in (None, schema)
         self._open.append(task.rule)
@@ -277,12 +274,3 @@ class Builder:
                 pending += dict.fromkeys(woken)
                 waiting.update(woken)
         return dead
-
-
-def _plain_enum(subschemas: tuple[Any, ...]) -> list[str] | None:
-    """The strings of a schema that only lists some. Enums are most of what tools do not share."""
-    if subschemas and _PLAIN_ENUM.issuperset(schema := subschemas[0]):
-        listed = schema.get("enum")
-        if type(listed) is list and schema.get("type", "string") == "string":
-            return listed if set(map(type, listed)) == {str} else None
-    return None

@@ -48,9 +48,6 @@ class NestedElements:
         note_confusion(builder, view)
         return alt(*options)
 
-    def strings(self, builder: Builder, listed: list[str]) -> Node:
-        return self.text.strings(builder, listed)
-
     def _empty(self, builder: Builder, shapes: list[Branch], view: Schema | None) -> Node:
         meanings: list[Any] = [[], {}, None] if self is self.entry else [[], {}]
         wanted = any(keywords.fits(shape, meaning) for shape in shapes for meaning in meanings)

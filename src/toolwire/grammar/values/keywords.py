@@ -13,7 +13,7 @@ from toolwire.grammar.languages.patterns import searched, whole
 from toolwire.grammar.tree import ANYTHING, Node, complement, words
 from toolwire.schema import Branch, Schema, json_type
 from toolwire.schema.document import COMBINATORS, Part
-from toolwire.schema.normal import identity
+from toolwire.schema.normal import identity, patterned
 from toolwire.schema.patterns import MAX_PATTERN, Search
 from toolwire.syntax import NUMBER, STRING
 
@@ -48,6 +48,8 @@ CONDITIONS = frozenset({"oneOf", "not", "if", *DEPENDENCIES})
 _ALL_KEYWORDS = frozenset().union(*KEYWORDS.values())
 ASSERTIONS = _ALL_KEYWORDS | _DOUBTFUL | CONDITIONS | COMBINATORS | {"type", "enum", "const"}
 ASSERTIONS -= {"nullable"}
+_LEADS = COMBINATORS | CONDITIONS
+_LIMITS = ASSERTIONS - COMBINATORS
 _UNUSUAL = KEYWORDS[OBJECT] - {"properties", "required", "additionalProperties"}
 
 
@@ -58,6 +60,14 @@ def has_limits(branch: Branch) -> bool:
 
 def is_usual_object(branch: Branch) -> bool:
     return all(map(_UNUSUAL.isdisjoint, branch.parts))
+
+
+def wrapped_object(branch: Branch) -> Schema | None:
+    """The object to which a branch's other parts only lead, as those of an optional model do."""
+    if len(branch.parts) == 1 or branch.types != OBJECT or type(branch) is not Branch:
+        return None
+    own = tuple(part for part in branch.parts if not _LIMITS.isdisjoint(part))
+    return Schema.of(branch.document, own) if len(own) == 1 and _LEADS.isdisjoint(own[0]) else None
 
 
 def limits(branch: Branch, kind: frozenset[str]) -> bool:
@@ -83,7 +93,7 @@ def unheld(branch: Branch) -> Iterator[tuple[Part, str]]:
                 yield part, "pattern"
             if isinstance(name := part.get("format"), str) and name in string_formats.UNHELD:
                 yield part, "format"
-        if "object" in branch.types and any(_read(branch, p) is None for p in _patterned(part)):
+        if "object" in branch.types and any(_read(branch, p) is None for p in patterned(part)):
             yield part, "patternProperties"
         yield from ((part, name) for name in _DYNAMIC if name in part)
 
@@ -177,11 +187,6 @@ def _finds(branch: Branch, part: Part, text: str) -> bool | None:
 
 def excluded(branch: Branch) -> list[Any]:
     return [value for values in branch.keyword(NOT_VALUES) for value in values]
-
-
-def _patterned(part: Part) -> dict[str, Any]:
-    found = part.get("patternProperties")
-    return found if isinstance(found, dict) else {}
 
 
 def key_patterns(branch: Branch) -> dict[str, Node | None]:

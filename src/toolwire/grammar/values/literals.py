@@ -10,7 +10,6 @@ from toolwire.grammar.languages.quoting import escaped
 from toolwire.grammar.tree import (
     ANYTHING,
     NOTHING,
-    TELLING,
     Members,
     Node,
     Quoting,
@@ -25,11 +24,13 @@ from toolwire.grammar.tree import (
     shortest_stops,
     words,
 )
-from toolwire.grammar.values import containers, keys, scalars, strings
+from toolwire.grammar.values import containers, keys, keywords, scalars, strings
 from toolwire.grammar.values.builder import Builder
 from toolwire.schema import ALL_TYPES, Branch, Schema
 from toolwire.syntax import NUMBER, Dialect
 
+_TELLING = 12
+"""Characters of a marker that no other text holds. Each that is watched for costs compile time."""
 SPACING = maybe(" ")
 COMMA = Rule(seq(",", SPACING))
 
@@ -46,9 +47,9 @@ class Literals:
     ) -> None:
         self.dialect = dialect
         self.types = ALL_TYPES if types is None else types
-        self.stops = shortest_stops(stop[:TELLING] for stop in stops)
+        self.stops = shortest_stops(stop[:_TELLING] for stop in stops)
         """What would end the text around the literal, even inside one of its strings."""
-        self.followers = followers and followers + ",]}"
+        self.followers = followers and followers + ",:]}"
         self.inner: Literals = self if types is None else Literals(dialect, None, stops, followers)
         quotes = "\"'" if dialect.python and types is None else dialect.quote
         self.quotings = [] if dialect.delimited else [Quoting(q, dialect.python) for q in quotes]
@@ -60,6 +61,9 @@ class Literals:
         crowded = containers.is_crowded(shapes)
         for shape in shapes:
             kinds = shape.types & self.types if shape.values is None else frozenset()
+            if "object" in kinds and not crowded and (model := keywords.wrapped_object(shape)):
+                options.append(builder.value(model, None, self.inner))  # All its uses share it.
+                continue
             if "string" in kinds:
                 options += self._any_string(builder, shape)
             if kinds & NUMBER:
@@ -81,17 +85,17 @@ class Literals:
                 options.append(seq("{", inside, "}"))
         return alt(*options)
 
-    def strings(self, builder: Builder, listed: list[str]) -> Node:
-        return self._quoted(listed) if "string" in self.types else NOTHING
-
     def _any_string(self, builder: Builder, shape: Branch) -> Iterator[Node]:
         if self.dialect.delimited:
             quote = self.dialect.quote
             yield seq(quote, strings.string(builder, shape, Text(ANYTHING, (quote,), quote)))
         for quoting in self.quotings:
-            stops = self.stops if builder.strict else ()
-            text = Text(ANYTHING, stops, quoting.quote, quoting, followers=self.followers)
-            yield seq(quoting.quote, strings.string(builder, shape, text))
+            yield seq(quoting.quote, strings.string(builder, shape, self._text(builder, quoting)))
+
+    def _text(self, builder: Builder, quoting: Quoting) -> Text:
+        """Keys and values are one text, which xgrammar compiles once."""
+        stops = self.stops if builder.strict else ()
+        return Text(ANYTHING, stops, quoting.quote, quoting, followers=self.followers)
 
     def _entry(self, builder: Builder, index: int, schema: Schema) -> Node:
         return builder.value(schema, None, self.inner)
@@ -111,8 +115,7 @@ class Literals:
         if self.dialect.delimited:
             bare = keys.free_of(keys.MARKUP + keys.PUNCTUATION)
             return keys.key(builder, language, Text(bare, tail=":"))
-        stops = self.stops if builder.strict else ()
-        spellings = [Text(ANYTHING, stops, q.quote, q, followers=":") for q in self.inner.quotings]
+        spellings = [self._text(builder, quoting) for quoting in self.inner.quotings]
         quoted = [seq(each.tail, keys.key(builder, language, each)) for each in spellings]
         return seq(alt(*quoted), self.colon)
 

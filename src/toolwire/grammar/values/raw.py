@@ -17,7 +17,6 @@ from toolwire.grammar.languages.patterns import whole
 from toolwire.grammar.languages.texts import afford_building
 from toolwire.grammar.tree import (
     ANYTHING,
-    NOTHING,
     Chars,
     Markup,
     Node,
@@ -81,7 +80,7 @@ class RawText:
         """Containers that other branches of a union allow in the same place."""
 
     def in_union(self, union: list[Branch], key: Node, schema: Schema) -> RawText:
-        if "string" not in schema.types or len(union) > _MAX_COMPARED:
+        if "string" not in schema.types & self.types or not 1 < len(union) <= _MAX_COMPARED:
             return self
         others = [other for shape in union if (other := member_view(shape, key))]
         codec = copy(self)
@@ -131,11 +130,6 @@ class RawText:
             if shape.types & self.types & NUMBER:
                 options.append(scalars.number(builder, shape, self.tail, round_trips=exactly))
         return alt(*options)
-
-    def strings(self, builder: Builder, listed: list[str]) -> Node:
-        if "string" not in self.types:
-            return NOTHING
-        return atom(words(self._spellable(builder, listed)), self.tail)
 
     def _spellable(self, builder: Builder, listed: list[str]) -> list[str]:
         if self.within is not ANYTHING:

@@ -160,7 +160,7 @@ class Shapes:
     def _less(self, shape: Branch, other: Branch) -> list[Branch]:
         self._compare(shape)
         common = shape.types & other.types
-        if "object" in common and told_apart(shape, other):
+        if "object" in common and _told_apart(shape, other):
             common -= OBJECT
         if not common:
             return [shape]
@@ -286,7 +286,7 @@ def is_open(shape: Branch, *, top: bool = False) -> bool:
     return known.open_ended or not (top or known.properties or known.closed)
 
 
-def told_apart(shape: Branch, other: Branch) -> bool:
+def _told_apart(shape: Branch, other: Branch) -> bool:
     """Whether a required key shows that no object written for `shape` fits `other`."""
     for key in (*shape.required, *other.required):
         if not _may_have(shape, key):

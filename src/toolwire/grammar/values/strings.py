@@ -24,7 +24,7 @@ _CHEAP = 6 * PASS
 _FOR_STRICT = 36 * PASS
 """The same where xgrammar's own counting would take an escape for several characters."""
 _RUN = 100
-"""The work of printing a run, besides its count."""
+"""The work of finding and printing a run, besides its count."""
 _LENGTHS = ("minLength", "maxLength")
 
 
@@ -115,6 +115,7 @@ def _repeated(
     if low > _LONGEST or (high or 0) > _LONGEST:
         return None
 
+    builder.spend(_RUN + max(low, high or 0) // 16)
     longest = None if high is None else length + high
     counted = replace(text, language=seq(*head, rep(chars, low)), longest=longest)
     run = texts.run_of(counted)
@@ -134,7 +135,6 @@ def _repeated(
 
 
 def _afford_run(builder: Builder, run: Run) -> bool:
-    builder.spend(_RUN + max(run.least, run.most or 0) // 16)
     followers = {*run.specials, run.unbounded.tail[0]}
     prices = [((run.plain, follower), PASS) for follower in followers]
     return texts.afford(builder.budget, run.unbounded) and builder.budget.buy_masks(prices)
