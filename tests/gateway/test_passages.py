@@ -94,7 +94,7 @@ def test_a_turn_encodes_only_what_is_new_under_its_salt(tmp_path):
 
 def test_the_least_recently_used_is_forgotten(tmp_path):
     spy = Spy(load_vocabulary(Model(tiny.write_model(tmp_path)), ""))
-    cache = PassageCache(spy, max_bytes=22_000)  # Two texts of a thousand one-letter tokens.
+    cache = PassageCache(spy, max_bytes=12_000)  # Two texts of a thousand one-letter tokens.
     for letter, size in [*zip("abacab", itertools.repeat(1000)), ("d", 9000), ("d", 9000)]:
         assert len(cache.encode([letter * size])) == size
     assert [text[0] for text in spy.texts] == list("abcbdd")

@@ -5,6 +5,7 @@ at either end, which may strip its spaces, or by their absence give it a first w
 """
 
 import sys
+from array import array
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -14,7 +15,7 @@ from toolwire.gateway.recent import Recent
 from toolwire.gateway.vocabulary import Vocabulary
 
 _MAX_BYTES = 64 * 2**20
-"""Of text and ids. That is about five million tokens of English."""
+"""Of text and ids. That is about seven million tokens of English."""
 
 
 class _Passage(Struct, frozen=True, cache_hash=True, gc=False):
@@ -27,10 +28,8 @@ class _Passage(Struct, frozen=True, cache_hash=True, gc=False):
 class PassageCache:
     def __init__(self, vocabulary: Vocabulary, max_bytes: int = _MAX_BYTES) -> None:
         self._vocabulary = vocabulary
-        self._ids: Recent[_Passage, list[int]] = Recent(max_bytes)
+        self._ids: Recent[_Passage, array[int]] = Recent(max_bytes)
         """Those of each passage and of the token after it."""
-        self._numbers: dict[int, int] = {}
-        """One object for each id, so that a token takes only a pointer."""
 
     def encode(self, parts: Sequence[str], salt: str = "") -> list[int]:
         """The same as the vocabulary gives. Prompts with different salts share nothing."""
@@ -46,12 +45,12 @@ class PassageCache:
             if not (learnt := self._learn(new)):
                 return self._vocabulary.encode(parts)
             known |= learnt
-        prompt: list[int] = []
+        prompt = array("I")
         for passage in passages:
-            prompt += known[passage] or ()
-        return prompt
+            prompt.extend(known[passage] or ())
+        return prompt.tolist()
 
-    def _learn(self, passages: list[_Passage]) -> dict[_Passage, list[int]]:
+    def _learn(self, passages: list[_Passage]) -> "dict[_Passage, array[int]]":
         """Encodes them as one prompt, and cuts that at its tokens. Empty if it cannot be cut."""
         parts, places = [""], []
         for passage in passages:
@@ -64,9 +63,8 @@ class PassageCache:
         ends = [at for at, id in enumerate(ids, 1) if id in separators]
         if len(ends) != len(tokens):  # Text has given one of their ids, such as the unknown one.
             return {}
-        ids = list(map(self._numbers.setdefault, ids, ids))
         cuts, learnt = [0, *ends, len(ids)], {}
         for passage, place in zip(passages, places, strict=True):
-            own = learnt[passage] = ids[cuts[place] : cuts[place + 1]]
+            own = learnt[passage] = array("I", ids[cuts[place] : cuts[place + 1]])
             self._ids.add(passage, own, sum(map(sys.getsizeof, (passage.salt, passage.text, own))))
         return learnt
