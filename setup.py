@@ -6,10 +6,10 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
-# The others run once a format or only on damaged text, and `jsontext` subclasses `str`.
-UNCOMPILED = {"__init__", "garbled", "readings", "rescuing", "start", "jsontext"}
+# `start` runs once a format, and `jsontext` subclasses `str`, which mypyc cannot compile.
+UNCOMPILED = {"__init__", "start", "jsontext"}
 PACKAGE = Path("src/toolwire")
-CORE = [*PACKAGE.glob("parsing/*.py"), *PACKAGE.glob("codecs/*.py")]
+CORE = [*PACKAGE.glob("parsing/**/*.py"), *PACKAGE.glob("codecs/*.py")]
 CORE += [PACKAGE / "assembly.py", PACKAGE / "definitions.py"]
 SOURCES = sorted(str(path) for path in CORE if path.stem not in UNCOMPILED)
 

@@ -1,4 +1,4 @@
-"""Every format's streaming cost against the median, and what changes that cost.
+"""Every format's streaming cost against the median.
 
 python -m benchmarks.formats
 """
@@ -28,9 +28,8 @@ def pieces_of(text, format):
     ]
 
 
-def micros(format, pieces, reasoning_open, tools=TOOLS, size=1):
-    chunks = ["".join(pieces[at : at + size]) for at in range(0, len(pieces), size)]
-    return 1e6 * stream_seconds(format, tools, chunks, reasoning_open, runs=10) / len(pieces)
+def micros(format, pieces, reasoning_open):
+    return 1e6 * stream_seconds(format, TOOLS, pieces, reasoning_open, runs=10) / len(pieces)
 
 
 def workload(name, format):
@@ -40,9 +39,8 @@ def workload(name, format):
         calls = [toolwire.Call("", name, json.dumps(values)) for name, values in turn.calls]
         text = toolwire.render(toolwire.Message("", turn.reasoning, calls), format)
         return pieces_of(text, format), False
-    if (
-        name == "loop-400"
-    ):  # Numbered keys can be rendered in any format; then they lose the numbers.
+    if name == "loop-400":
+        # Numbered keys can be rendered in any format; then they lose the numbers.
         [(tool, once)] = WORKLOADS[name]("glm47").expected.calls
         values = {f"{n:03}@{key}": once[key] for n in range(400) for key in list(once)[1:]}
         message = toolwire.Message(calls=[toolwire.Call("", tool, json.dumps(values))])
@@ -64,23 +62,5 @@ def compare_formats():
         print(f"| {name} | {median:.2f} | {ratios} |")
 
 
-def compare_inputs():
-    many = TOOLS + [{"name": f"tool_{n}", "parameters": {"type": "object"}} for n in range(495)]
-    print("\n| format | reply | tools | µs a token: 1 a chunk | 4 | 64 |")
-    print("| --- | --- | --: | --: | --: | --: |")
-    for format in ("glm47", "hermes", "deepseek_v4"):
-        for script, words in (
-            ("ASCII", "Read the route table, then fix it.\n"),
-            ("CJK", "先读路由表，再修复。\n"),
-        ):
-            arguments = json.dumps({"content": words * 60}, ensure_ascii=False)
-            message = toolwire.Message(words * 30, words, [toolwire.Call("", "Write", arguments)])
-            pieces = pieces_of(toolwire.render(message, format), format)
-            for tools in (TOOLS[2:3], many):
-                costs = [f"{micros(format, pieces, False, tools, n):.2f}" for n in (1, 4, 64)]
-                print(f"| {format} | {script} | {len(tools)} | {' | '.join(costs)} |")
-
-
 if __name__ == "__main__":
     compare_formats()
-    compare_inputs()

@@ -37,4 +37,5 @@ def schema_of(definition: Any) -> Any:
 def field(source: Any, name: str) -> Any:
     if isinstance(source, dict):
         return source.get(name)
-    return source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
+    found = getattr(source, name, None)
+    return source.get(name) if found is None and isinstance(source, Mapping) else found

@@ -26,6 +26,10 @@ WORD: Final = 7
 NEAR_QUOTE: Final = 8
 """It is prose, at a place where any text may open or close a quote."""
 
+_KEPT_VERDICTS: Final = 1024
+_TOKEN: Final = 8
+"""Characters of a chunk whose verdict is kept."""
+
 
 class Lane:
     """`openings` are the spellings at which the state may act.
@@ -56,12 +60,21 @@ class Lane:
         self.guards = CharTable(self.initials + veto_initials + guards)
         """A chunk that has none of these passes as it is."""
         self._veto = Pattern("|".join(filter(None, [*map(re.escape, sorted(starts)), veto])))
+        self._verdicts: dict[str, bool] = {}
+        """The same few tokens are asked about again and again."""
 
     def vetoes(self, chunk: str) -> bool:
         """Whether a chunk that has a guard needs the machine."""
         if self._suspects.none_in(chunk):
             return False
-        return self._veto.compiled().search(chunk) is not None
+        verdict = self._verdicts.get(chunk)
+        if verdict is None:
+            verdict = self._veto.compiled().search(chunk) is not None
+            if len(self._verdicts) >= _KEPT_VERDICTS:
+                self._verdicts.clear()
+            if len(chunk) <= _TOKEN:
+                self._verdicts[chunk] = verdict
+        return verdict
 
 
 CLOSED: Final = Lane(NOTHING)

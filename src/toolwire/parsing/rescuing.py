@@ -18,6 +18,7 @@ ReadFenced = Callable[[str, int], Message]
 
 MAX_REREADS: Final = 32
 """Times in a reply that a rescue may hand back text which the machine had taken for a value."""
+_SHORT: Final = 128
 _FENCE: Final = re.compile(r"\s*+(`{3,16}+|~{3,16}+)[\w -]{0,32}+\r?\n")
 _PARTIAL_FENCE: Final = re.compile(r"\s*+(?:`{1,16}+|~{1,16}+)[\w -]{0,32}+\r?\Z")
 
@@ -47,18 +48,22 @@ class Rescuer:
         pending.seek(guess.offset)
         words = vocabulary(machine.automaton.format)
         lexer = Lexer(pending.text, stop - pending.base, finish is not None, words)
+        search = CallFinder(lexer, machine.rules.offer, pending.position, finish == "stop")
         try:
-            self._decide(lexer, pending.position, finish == "stop", read_fenced)
+            self._decide(search, lexer, finish == "stop", read_fenced)
         except NeedsMore:
-            wait.progress = size + (1 if size < 128 else size // 4)
+            # Short text that names no tool is most likely prose, which should not have to wait.
+            is_urgent = size < _SHORT and not search.is_named
+            wait.progress = size + (1 if is_urgent else max(size, _SHORT) // 4)
             pending.seek(stop)
             return False
         return True
 
-    def _decide(self, lexer: Lexer, start: int, stopped: bool, read_fenced: ReadFenced) -> None:
+    def _decide(
+        self, search: CallFinder, lexer: Lexer, stopped: bool, read_fenced: ReadFenced
+    ) -> None:
         machine, prose = self._machine, self._machine.prose
-        reason, base = machine.wait.reason, machine.pending.base
-        search = CallFinder(lexer, machine.rules.offer, start, stopped)
+        reason, base, start = machine.wait.reason, machine.pending.base, machine.pending.position
         try:
             if self._take_leftovers(search, start):
                 return

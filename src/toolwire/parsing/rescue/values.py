@@ -9,7 +9,9 @@ from toolwire.parsing.rescue.lexer import END, TAG, Lexer, NoReading, Token
 from toolwire.parsing.rescue.vocabulary import ARGUMENT, NOTHING, TagVocabulary
 from toolwire.syntax import CONTAINER, JSON, SCALAR, STRING, Dialect, Raw
 
-_FRAMED: Final = re.compile(r"(\r?\n)?(.*?)(\r?\n)?", re.DOTALL)
+_STRING: Final = Raw(STRING)
+_NO_STRING: Final = Raw(SCALAR | CONTAINER)
+_UNTYPED: Final = Raw()
 _NEXT_KEY: Final = re.compile(r",\s*([^\s,:<]+)\s*:")
 _SCALAR_THEN_KEY: Final = re.compile(r"(true|false|null|(?:0|[1-9]\d*+)(?:\.\d++)?)([^\W\d]\w*+)")
 _CDATA: Final = ("<![CDATA[", "]]>")
@@ -185,20 +187,26 @@ def raw(lexer: Lexer, opener: Token, key: str, dialect: set[str]) -> Value:
     end, text = closer.start, lexer.text[start : closer.start].rstrip()
     if not is_closed and text.endswith(f"</{key}>") and f"<{key}" not in text:
         end, is_closed = start + len(text) - len(f"</{key}>"), True
-    parts = _FRAMED.fullmatch(lexer.text, start, end)
-    assert parts is not None
+    first, last = _inside_newlines(lexer.text, start, end)
     is_own = opener.tag.name in vocabulary.levels
-    is_framed = vocabulary.framed or (not is_own and bool(parts[1] and parts[3]))
+    is_framed = vocabulary.framed or (not is_own and start < first and last < end)
     # The layout around a tag is still there when the tag is missing.
     if is_framed or (opener.tag.closes and vocabulary.on_lines):
-        start = parts.start(2)
+        start = first
     stop = end
     if is_framed or (not is_closed and (vocabulary.on_lines or not is_own)):
-        stop = parts.end(2)
+        stop = last
 
     value = Value(lexer.text[start:stop], start, stop, closer.start)
     value.raw, value.was_unclosed = _announced(opener.tag.flags, vocabulary.raw), not is_closed
     return value
+
+
+def _inside_newlines(text: str, start: int, end: int) -> tuple[int, int]:
+    """A stretch without the one newline that it may have at each end."""
+    start += 2 if text.startswith("\r\n", start, end) else text.startswith("\n", start, end)
+    end -= 2 if text.endswith("\r\n", start, end) else text.endswith("\n", start, end)
+    return start, end
 
 
 def _raw_end(lexer: Lexer, start: int, dialect: set[str]) -> Token:
@@ -221,8 +229,8 @@ def _raw_end(lexer: Lexer, start: int, dialect: set[str]) -> Token:
 
 def _announced(flags: str, default: Raw) -> Raw:
     if 'string="true"' in flags or 'type="string"' in flags:
-        return Raw(STRING)
-    return Raw(SCALAR | CONTAINER) if 'string="false"' in flags else default
+        return _STRING
+    return _NO_STRING if 'string="false"' in flags else default
 
 
 def element(lexer: Lexer, opener: Token) -> Value:
@@ -236,9 +244,9 @@ def element(lexer: Lexer, opener: Token) -> Value:
     inside = Lexer(text, len(text), True, lexer.vocabulary)
     if opener.text in text or (not prefix and inside.next_markup(0).kind == TAG):
         raise NoReading
-    parts = _FRAMED.fullmatch(lexer.text, start, stop)
-    if not prefix and parts is not None and parts[1] and parts[3]:
-        text = parts[2]
+    first, last = _inside_newlines(lexer.text, start, stop)
+    if not prefix and start < first and last < stop:
+        text = lexer.text[first:last]
     value = Value(text, start, stop, stop + len(closer))
-    value.raw, value.prefix = Raw(), prefix
+    value.raw, value.prefix = _UNTYPED, prefix
     return value
