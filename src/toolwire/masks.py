@@ -66,8 +66,8 @@ class Mask:
         return Mask(self._matcher.deep_copy())
 
     def take(self, token: int) -> bool:
-        """Goes on with a token, if the grammar allows it."""
-        return self._matcher.try_consume_tokens([token]) == 1
+        """Goes on with a token, unless the grammar refuses it. An error is left to `allowed`."""
+        return self._matcher.try_consume_tokens([token]) == 1 or self._matcher.is_error()
 
     def take_back(self, count: int) -> None:
         self._matcher.rollback(count)
@@ -75,9 +75,8 @@ class Mask:
     def allowed(self, size: int) -> Any:
         """A tensor that says it for each of `size` logits, which may be more than the tokens."""
         flags = bytearray(self._matcher.compute_logit_bias()[:size].ljust(size, b"\0"))
-        if (
-            self._matcher.is_error()
-        ):  # Its mask would now force an end of turn, which looks complete.
+        # After an error its mask would force an end of turn, which looks complete.
+        if self._matcher.is_error():
             raise RuntimeError("the grammar passed one of llguidance's limits")
         return torch.frombuffer(flags, dtype=torch.uint8).bool()
 

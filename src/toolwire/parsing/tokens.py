@@ -1,11 +1,13 @@
 """The parser for token ids."""
 
+from collections.abc import Iterable
+from os import PathLike
 from typing import Any
 
-from toolwire.events import Event
+from toolwire.events import Event, Finish
 from toolwire.formats import resolve
 from toolwire.parsing.detokenizer import Detokenizer, decode, token_ids
-from toolwire.parsing.parser import Parser, check_finish
+from toolwire.parsing.parser import Flag, Parser, Str, check_finish
 from toolwire.parsing.start import first_boundary
 from toolwire.pieces import Pieces, TokenizerPieces
 from toolwire.syntax import Format
@@ -19,15 +21,15 @@ class TokenParser:
 
     def __init__(
         self,
-        format: Any,
-        tools: Any = None,
+        format: Str | PathLike[str] | Format,
+        tools: Iterable[Any] | Any = None,
         *,
         tokenizer: Any,
         prompt: Any = None,
-        reasoning_open: Any = None,
-        read_calls: Any = True,
-        rescue: Any = True,
-        seed: Any = None,
+        reasoning_open: Flag | None = None,
+        read_calls: Flag = True,
+        rescue: Flag = True,
+        seed: int | Str | None = None,
     ) -> None:
         format, pieces = resolve(format), TokenizerPieces(tokenizer)
         self._detokenizer = Detokenizer(pieces, format)
@@ -52,7 +54,7 @@ class TokenParser:
         text = self._detokenizer.add(ids)
         return self._parser.feed(text) if text or self._finished else []
 
-    def finish(self, reason: Any = None) -> list[Event]:
+    def finish(self, reason: Finish | Any = None) -> list[Event]:
         """The last events. By default `reason` is "stop" if the turn has ended, else "length"."""
         if reason is None:
             reason = "stop" if self.ended else "length"

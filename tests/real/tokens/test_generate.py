@@ -4,12 +4,14 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
+import llguidance
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from examples.constrained_transformers import MODEL, SCHEMA
 from toolwire import CallEnd, Message, parse_tokens
+from toolwire.masks import Mask, mask_vocabulary
 from toolwire.transformers import EventStreamer, GrammarProcessor, PerPrompt
 
 
@@ -187,6 +189,16 @@ def test_the_streamer_calls_back_or_is_iterated(tokenizer):
     assert calls_of(second) == calls_of(streamer.messages[1])
     with pytest.raises(TimeoutError):
         list(EventStreamer("granite4", tokenizer=tokenizer, timeout=0))
+
+
+def test_a_matcher_that_fails_is_an_error_and_no_end_of_turn(tokenizer):
+    vocabulary = mask_vocabulary(tokenizer, [tokenizer.eos_token_id])
+    matcher = llguidance.LLMatcher(vocabulary, 'start: "a"', log_level=0)
+    matcher.consume_token(tokenizer.encode("b")[0])
+    mask = Mask(matcher)
+    assert mask.take(tokenizer.encode("a")[0])
+    with pytest.raises(RuntimeError, match="limits"):
+        mask.allowed(len(tokenizer))
 
 
 def test_a_callers_mistake_is_named_at_once(tokenizer):
