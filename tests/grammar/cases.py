@@ -55,13 +55,20 @@ QUOTING = [
     "Wrap it in `OPENER` tags.",
     "Use `a`, ``b ` c`` and `OPENER`.CALL",
     "A stray ` here.\nThen `OPENER`",
+    "So `\n`OPENER`, it`s odd\n`a`.",
     "Like this:\n```xml\nOPENER{}\n```\nand `x`.",
     "So:\n````\n```\nOPENER\n```\n````",
     "So:\n```tool_call\nOPENER\n```\n```c#\nx\n``` \nand ```OPENER``` too.",
     "<b>So</b>: `OPENER`",
     "- So:\r\n\t```shell.session\r\n\tOPENER\r\n\t````\r\nCALL",
 ]
-NOT_QUOTING = ["Wrap it in `OPENER", "`a` OPENER! `b`", "`OPENER!\n`", "```\nOPENER!\n```"]
+NOT_QUOTING = [
+    "Wrap it in `OPENER",
+    "`a` OPENER! `b`",
+    "`OPENER!\n`",
+    "a ` OPENER!\n",
+    "```\nOPENER!\n```",
+]
 
 
 def only(*names, mode):

@@ -41,12 +41,12 @@ def quoting(first: Node, later: Node, stops: tuple[str, ...]) -> tuple[Node, tup
     """
     marks = shortest_stops((*(stop[:_WATCHED] for stop in stops), "`"))
     inside = Text(rep(_IN_SPAN, 1), tail="`")
-    stray = Text(rep(_IN_SPAN - Chars.of(stop[0] for stop in stops)), tail="\n")
+    stray = _IN_SPAN - Chars.of(stop[0] for stop in stops)
     # These lack their first backtick, so that prose has just one way out to follow.
     triple = seq("``", inside, "``")
-    span = rule(alt(inside, seq("`", inside, rep(inside), "`"), triple, stray))
+    span = rule(alt(inside, seq("`", inside, rep(inside), "`"), triple))
     fence = rule(alt(*[seq(*_fence(mark)) for mark in _FENCES]))
-    rest = Text(later, marks, again=Again("`", rule(alt(span, seq(fence, "\n"))), later))
+    rest = Text(later, marks, again=Again("`", rule(alt(span, seq(fence, "\n"))), later, stray))
 
     # A fence that is the whole answer would be calls, so there must be text beside it.
     solid = replace(rest, language=both(first, seq(rep(SPACE), _start(marks), ANYTHING)))

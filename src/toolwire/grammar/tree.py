@@ -85,6 +85,8 @@ class Again(_Node, frozen=True):
     quote: Node
     """What follows the mark."""
     language: Node
+    stray: Chars | None = None
+    """What the rest of its line may hold where the mark opens no quote."""
 
 
 class Text(_Node, frozen=True):

@@ -98,8 +98,9 @@ class TurnRules:
         if not (self.many and self.calls.tools and (blocks := _separable(self.format))):
             return alt(text, seq(before, self._calls(later)))
         # In one rule with the prose after it, a token that spans the two is judged in advance.
-        rest = Rule()
-        rest.body = seq(self.calls.spell(blocks, many=True), before, maybe(rest))
+        rest, block = Rule(), self.calls.spell(blocks, many=True)
+        block = block.body if isinstance(block, Rule) else block
+        rest.body = alt(seq(block, before), seq(block, before, rest))
         return alt(text, seq(before, rest))
 
     def _calls(self, description: nodes.Node | None) -> Node:

@@ -15,6 +15,7 @@ from toolwire.grammar.printers import orders
 from toolwire.grammar.tree import (
     ANYTHING,
     NOTHING,
+    Again,
     Alt,
     Atom,
     Chars,
@@ -229,8 +230,18 @@ class Printer:
             # A rule in first place would be tried at each character of the text.
             rest = text.tail[1:]
             return quoted(text.tail[:1]) + (f" {self.named(rest)}" if rest else "")
-        onward = self.named(seq(text.again.quote, replace(text, language=text.again.language)))
-        return f'"" | {quoted(text.again.mark)} {onward}'
+        return f'"" | {quoted(text.again.mark)} {self.after_mark(text, text.again)}'
+
+    def after_mark(self, text: Text, again: Again) -> str:
+        rest = replace(text, language=again.language)
+        name, new = self.name((rest, again.mark))
+        if new:
+            # Many tokens run past the end of a line, so the same rule goes on there.
+            line = Rule(NOTHING)
+            if again.stray:
+                line.body = alt(seq("\n", rest), seq(again.stray, line))
+            self.pending.append((name, alt(seq(again.quote, rest), line.body)))
+        return name
 
     def steps(self, text: Text, at: Hashable, edges: Iterable[tuple[Chars, str]]) -> list[str]:
         """An option for each character as it is written, followed by a rule."""

@@ -159,7 +159,8 @@ class _Printer:
                 own = _expression(body, None, False)
             case Text() if again := node.again:
                 first = replace(node, again=None)
-                more = seq(again.mark, again.quote, replace(first, language=again.language))
+                quote = alt(again.quote, seq(rep(again.stray), "\n") if again.stray else NOTHING)
+                more = seq(again.mark, quote, replace(first, language=again.language))
                 own = self._piece(seq(first, rep(more)))
             case Text(language, stops, _, how, longest):
                 free = quoting.is_free(node)

@@ -129,8 +129,9 @@ class _Xgrammar(Printer):
             label, accepts, edges = states[number]
             if cuts and label.language == ANYTHING and label.progress == 0:
                 if again:
-                    quote = f"({quoted(again.mark)}, {self.named(again.quote)}), "
-                    return _dispatch(quote, [cut for cut in cuts if cut != again.mark])
+                    trigger = f"({quoted(again.mark)}, {self.after_mark(text, again)})"
+                    others = [cut for cut in cuts if cut != again.mark]
+                    return _dispatch(f"{trigger}, loop_after_dispatch=false, ", others)
                 excludes = _dispatch("", cuts)
                 ways = [(cut, to) for cut in cuts if (to := walk(states, number, cut)) is not None]
                 # Spelled out, these merge into one state, and each live state slows every mask.
