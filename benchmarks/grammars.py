@@ -9,6 +9,7 @@ import json
 import random
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 import xgrammar
@@ -32,8 +33,13 @@ WORDS = [
     "state", "sort", "order", "page", "size", "name", "kind", "status", "start", "end", "user",
     "team", "project", "content", "message", "target", "source", "mode", "tags",
 ]  # fmt: skip
-PROSE = "I looked at the failing test, and the cause is a missing check in the parser. " * 4
+PROSE = "I looked at the failing test, and the cause is a missing check in `area()`. " * 4
 CODE = 'def area(shape):\n    if shape.sides < 3:\n        raise ValueError("too few")\n' * 12
+LIMITS = {
+    "maxLength": {"maxLength": 2000},
+    "a class too": {"maxLength": 2000, "pattern": r"^[ -~\n]+$"},
+    "a pattern too": {"maxLength": 2000, "pattern": r"^(def|class) [\s\S]*$"},
+}
 
 
 def parameter(rng):
@@ -62,10 +68,10 @@ def tool(name, parameters, required):
     return {"type": "function", "function": function}, toolwire.Call("", name, arguments)
 
 
-def workload(count, longest=None):
+def workload(count, limits=None):
     """Tools of three to six parameters, and a reply: prose, a file, and up to four more calls."""
     rng = random.Random(count)
-    content = {"type": "string"} | ({"maxLength": longest} if longest else {})
+    content = {"type": "string"} | LIMITS.get(limits, {})
     file = {"path": ({"type": "string"}, "src/shapes.py"), "content": (content, CODE)}
     made = [tool("write_file", file | {"append": ({"type": "boolean"}, False)}, list(file))]
     for index in range(1, count):
@@ -111,8 +117,8 @@ def replay(compiled, ids, vocabulary_size, runs):
     return best
 
 
-def compare(format, tokenizer, info, count, longest, runs):
-    tools, reply = workload(count, longest)
+def compare(format, tokenizer, info, count, limits, runs):
+    tools, reply = workload(count, limits)
     ids = tokenizer.encode(toolwire.render(reply, format), add_special_tokens=False)
     builders = {
         "toolwire": lambda: toolwire.constrain(format, tools).structural_tag(),
@@ -129,7 +135,7 @@ def compare(format, tokenizer, info, count, longest, runs):
         spread = statistics.median(masks), max(masks), sum(masks) / 1e3
         rows[name] = building, rebuilding, spent, *spread
     rows["ratio"] = [ours / theirs for ours, theirs in zip(*rows.values(), strict=True)]
-    case = f"{format}, {count} tools" + f", maxLength {longest}" * bool(longest)
+    case = f"{format}, {count} tools" + f", {limits}" * bool(limits)
     for name, row in rows.items():
         print(f"{case:42}{name:10}" + "".join(f"{figure(cell):>12}" for cell in row), flush=True)
 
@@ -166,11 +172,19 @@ def survey(schemas, infos):
 
 
 def costly(format):
-    for name in COSTLY:
-        tools = tools_of(name)
+    for name, strict in itertools.product(COSTLY, (False, True)):
+        tools = tools_of(name, strict)
         gc.freeze()
-        spent, tag = timed(lambda: toolwire.constrain(format, tools).structural_tag(), 1)  # noqa: B023
-        print(f"{name:24}{len(tools):6} tools{spent:7.0f} ms{len(json.dumps(tag)) >> 10:6} KiB")
+        spent, size = timed(partial(tag_size, format, tools), 1)
+        case = f"{format}, {name}" + ", strict" * strict
+        print(f"{case:50}{len(tools):6} tools{spent:7.0f} ms{size:>12}")
+
+
+def tag_size(format, tools):
+    try:
+        return f"{len(json.dumps(toolwire.constrain(format, tools).structural_tag())) >> 10} KiB"
+    except ValueError:
+        return "refused"
 
 
 def main():
@@ -211,8 +225,8 @@ def main():
     for format, info in infos.items():
         for count in options.tools:
             compare(format, tokenizers[format], info, count, None, runs=3)
-        if format == "glm47" and not options.quick:
-            compare(format, tokenizers[format], info, 1, 2000, runs=1)
+        for limits in LIMITS if format == "glm47" and not options.quick else ():
+            compare(format, tokenizers[format], info, 1, limits, runs=1)
     return None
 
 

@@ -17,7 +17,9 @@ STALLING = ["any 255", "at least 100", "words", "conditions"]
 
 @pytest.fixture(scope="module")
 def clients(both_engines):  # noqa: F811
-    with both_engines("qwen3_coder") as clients:
+    # Or else SGLang's /health generates a token and sleeps for a second, even when it is idle.
+    env = {"SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION": "0"}
+    with both_engines("qwen3_coder", env=env) as clients:
         yield clients
 
 

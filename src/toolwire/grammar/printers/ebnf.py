@@ -237,10 +237,11 @@ class Printer:
         name, new = self.name((rest, again.mark))
         if new:
             # Many tokens run past the end of a line, so the same rule goes on there.
-            line = Rule(NOTHING)
+            options = [seq(again.quote, rest)]
             if again.stray:
+                options.append(line := Rule())
                 line.body = alt(seq("\n", rest), seq(again.stray, line))
-            self.pending.append((name, alt(seq(again.quote, rest), line.body)))
+            self.pending.append((name, alt(*options)))
         return name
 
     def steps(self, text: Text, at: Hashable, edges: Iterable[tuple[Chars, str]]) -> list[str]:
