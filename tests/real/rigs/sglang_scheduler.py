@@ -66,8 +66,13 @@ class _Scheduler:
         while True:
             while self.inbox.poll(0 if self.running else None):
                 self.receive(io_struct.sock_recv(self.inbox))
-            time.sleep(max((request.performance.delay for request in self.running), default=0))
-            for request in self.running:
+            # As in SGLang, the other requests go on while a grammar compiles.
+            if self.grammars.has_waiting_grammars():
+                self.grammars.grammar_queue._leave(self.grammars.get_ready_grammar_requests())
+            compiling = set(map(id, self.grammars.grammar_queue))
+            ready = [request for request in self.running if id(request.req) not in compiling]
+            time.sleep(max((request.performance.delay for request in ready), default=0))
+            for request in ready:
                 io_struct.sock_send(self.outbox, request.step())
             self.running = [request for request in self.running if not request.req.finished()]
 
@@ -105,10 +110,8 @@ class _Request:
         req.tokenizer = scheduler.tokenizer
         if get_spec().speculative_algorithm == "UNO" and (error := validate_uno_request(req)):
             req.set_finish_with_abort(error)
-        elif scheduler.grammars.process_req_with_grammar(req):
-            while not scheduler.grammars.get_ready_grammar_requests():
-                pass
-            scheduler.grammars.grammar_queue._leave([req])
+        else:
+            scheduler.grammars.process_req_with_grammar(req)
 
     def step(self):
         req, start = self.req, len(self.req.output_ids)
