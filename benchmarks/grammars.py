@@ -142,16 +142,19 @@ def compare(format, tokenizer, info, count, limits, runs):
 
 def compare_list(format, info, tools, runs):
     """Building and compiling a user's own tools. Returns how many times as fast toolwire is."""
-    totals = []
-    for build in (
+    builders = (
         lambda: renew(tools) or toolwire.constrain(format, tools).structural_tag(),
         lambda: xgrammar.get_model_structural_tag(
             BUILT_IN[format], tools, reasoning=False
         ).model_dump(),
-    ):
-        building, tag = timed(build, 5)
-        totals.append(building + compiling(tag, info, runs)[0])
-    ours, theirs = totals
+    )
+
+    def total(build):
+        building, tag = timed(build, 3)
+        return building + compiling(tag, info, 1)[0]
+
+    # By turns, so that a busy spell of the machine slows both.
+    ours, theirs = map(min, zip(*[map(total, builders) for _ in range(runs)], strict=True))
     print(f"{format:14}{ours:8.0f} ms, built-in {theirs:6.0f} ms: {theirs / ours:.1f}x", flush=True)
     return theirs / ours
 

@@ -80,7 +80,7 @@ class RawText:
         """Containers that other branches of a union allow in the same place."""
 
     def in_union(self, union: list[Branch], key: Node, schema: Schema) -> RawText:
-        if "string" not in schema.types & self.types or not 1 < len(union) <= _MAX_COMPARED:
+        if not 1 < len(union) <= _MAX_COMPARED or "string" not in schema.types & self.types:
             return self
         others = [other for shape in union if (other := member_view(shape, key))]
         codec = copy(self)
