@@ -6,8 +6,8 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
-# `start` runs once a format, and `jsontext` subclasses `str`, which mypyc cannot compile.
-UNCOMPILED = {"__init__", "start", "jsontext"}
+# `start` runs once a format. The last two subclass what is not compiled, which mypyc cannot.
+UNCOMPILED = {"__init__", "start", "jsontext", "documents"}
 PACKAGE = Path("src/toolwire")
 CORE = [*PACKAGE.glob("parsing/**/*.py"), *PACKAGE.glob("codecs/*.py")]
 CORE += [PACKAGE / "assembly.py", PACKAGE / "definitions.py"]

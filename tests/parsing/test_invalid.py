@@ -106,12 +106,30 @@ def test_it_agrees_with_a_validator():
     assert 100 < sum(verdicts) < 900
 
 
-def test_a_schema_that_is_changed_between_parses_is_read_anew():
-    tools = [{"name": "insert", "parameters": {"properties": {"limit": {"type": "integer"}}}}]
-    text = written("glm47", {"limit": 2})
-    assert parse(text, "glm47", tools).calls[0].arguments == '{"limit": 2}'
-    tools[0]["parameters"]["properties"]["limit"]["type"] = "string"
-    assert parse(text, "glm47", tools).calls[0].arguments == '{"limit": "2"}'
+@pytest.mark.parametrize("format", FORMATS)
+def test_brackets_in_a_string_hide_no_flaw(format):
+    arguments = {"table": "t", "rows": [{"title": "if (a[0]) {}\n" * 300}]}
+    assert flaws(written(format, arguments), format) == [(MISSING, "insert.rows[0].id")]
+
+
+def test_a_key_that_is_forbidden_is_not_called_mistyped():
+    tools = [{"name": "insert", "parameters": SCHEMA | {"additionalProperties": False}}]
+    found = flaws(written("hermes", {"table": "t", "other": 1}), "hermes", tools)
+    assert found == [("the schema allows no value here", "insert.other")]
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"anyOf": [{"properties": {"a": INTEGER}}, {"properties": {"b": INTEGER}}]},
+        {"if": {"patternProperties": {"[ab]": INTEGER}}},
+    ],
+)
+def test_keys_that_another_subschema_evaluates_are_valid(keywords):
+    schema, arguments = keywords | {"unevaluatedProperties": False}, {"a": 1, "b": 2}
+    jsonschema.Draft202012Validator(schema).validate(arguments)
+    tools = [{"name": "insert", "parameters": schema}]
+    assert flaws(written("hermes", arguments), "hermes", tools) == []
 
 
 TWO_CALLS = "[insert(table='a'), insert(table='a')]"

@@ -49,16 +49,18 @@ def sample(json: str) -> object:
     """A value with the types and keys of a JSON text, or else `UNKNOWN`."""
     if json.startswith('"'):
         return ""
-    return 0 if is_digits(json) else decode(json)
-
-
-def decode(json: str) -> object:
-    """The value of a text that is valid JSON within limits, or else `UNKNOWN`."""
+    if is_digits(json):
+        return 0
     try:
-        value: object = _decode(json)
+        return _decode(json)
     except _REFUSALS:
         return UNKNOWN
-    if len(json) > 2 * MAX_DEPTH:
+
+
+def shallow_sample(json: str) -> object:
+    """Its `sample`, if a text is JSON that is plainly within `MAX_DEPTH`, or else `UNKNOWN`."""
+    value = sample(json)
+    if len(json) > 2 * MAX_DEPTH and value is not UNKNOWN:
         # A repeated key can hide depth from the decoded value, but not from the count.
         containers = json.count("[") + json.count("{")
         if containers > MAX_DEPTH and not _is_shallow(value, containers):
@@ -102,7 +104,7 @@ def scan(text: str, start: int, end: int) -> tuple[str, object]:
     json = text[start:stop]
     if opener == '"':
         return json, "" if _is_string(json) else UNKNOWN
-    return json, sample(json)
+    return json, shallow_sample(json)
 
 
 def _string_end(text: str, start: int, end: int) -> int:

@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from toolwire.codecs import literal
-from toolwire.codecs.jsonscan import UNKNOWN, decode, is_digits, is_number
+from toolwire.codecs.jsonscan import UNKNOWN, is_digits, is_number, shallow_sample
 from toolwire.codecs.jsontext import encodable, load, quote
 from toolwire.schema import Branch, Schema
 from toolwire.syntax.dialects import JSON
@@ -88,7 +88,7 @@ class RawReading:
             self.type = "string" if reader.expect == literal.DONE and not reader.repaired else ""
 
     def _read_container(self, bare: str, raw: Raw) -> None:
-        self.value = decode(bare)
+        self.value = shallow_sample(bare)
         if self.value is UNKNOWN:
             reader = literal.read_whole(bare, raw.dialect)
             if reader.expect == literal.TOO_DEEP:

@@ -12,8 +12,11 @@ from toolwire.schema import Branch, Schema, json_type
 
 MISSING_KEY: Final = "a required key is missing"
 WRONG_TYPE: Final = "a value has a type that its schema rules out"
+NO_VALUE: Final = "the schema allows no value here"
 LEVELS: Final = 64
 """How deep into a value is looked."""
+MAX_OPTIONS: Final = 64
+"""Alternatives that an object or an array is tried against. With more, any one passes."""
 _CLASSES: Final = {"string": str, "integer": int, "number": float, "boolean": bool}
 
 
@@ -30,9 +33,8 @@ class Demands:
     def __init__(self, schema: Schema, known: dict[Schema, Demands]) -> None:
         self._types = schema.types
         self._classes: set[type] = {_CLASSES[name] for name in schema.types if name in _CLASSES}
-        options = [Option(branch, known) for branch in schema.branches]
-        self._objects = [option for option in options if "object" in option.branch.types]
-        self._arrays = [option for option in options if "array" in option.branch.types]
+        self._objects = _options(schema, "object", known)
+        self._arrays = _options(schema, "array", known)
         known[schema] = self
 
     def flaw(self, value: object, levels: int = LEVELS) -> Flaw | None:
@@ -45,7 +47,7 @@ class Demands:
         else:
             options = []
         if not options:
-            return Flaw(WRONG_TYPE, "")
+            return Flaw(WRONG_TYPE if self._types else NO_VALUE, "")
         if not levels:
             return None
         if len(options) == 1:
@@ -55,15 +57,24 @@ class Demands:
         return None if len(fitting) > 1 else (fitting or options)[0].flaw(value, levels - 1)
 
 
+def _options(schema: Schema, type: str, known: dict[Schema, Demands]) -> list[Option]:
+    branches = [branch for branch in schema.branches if type in branch.types]
+    if len(branches) > MAX_OPTIONS:
+        branches = [Branch(schema.document, ())]
+    return [Option(branch, known) for branch in branches]
+
+
 class Option:
     """What one alternative of a schema demands inside an object or an array."""
 
     def __init__(self, branch: Branch, known: dict[Schema, Demands]) -> None:
-        self.branch = branch
+        self._branch = branch
         self._known = known
         self._required = list(branch.required)
         self._declared = set(branch.properties)
         self._has_patterns = bool(branch.patterns)
+        self._has_unevaluated = bool(branch.keyword("unevaluatedProperties"))
+        """Which keys that keyword applies to depends on other alternatives, and on conditions."""
         self._members: dict[str | None, Demands] = {}
         """None stands for every undeclared key."""
         lists = branch.keyword("prefixItems", list) + branch.keyword("items", list)
@@ -87,21 +98,25 @@ class Option:
 
     def _member(self, key: str) -> Demands:
         found = self._members.get(key)
-        if found is None and key in self._declared:
-            found = self._members[key] = self._of(self.branch.demanded(key))
-        elif found is None and self._has_patterns:
-            found = self._of(self.branch.demanded(key))
-        elif found is None and (found := self._members.get(None)) is None:
-            found = self._members[None] = self._of(self.branch.demanded(key))
+        if found is not None:
+            return found
+        if key in self._declared:
+            found = self._members[key] = self._of(self._branch.demanded(key))
+        elif self._has_unevaluated:
+            found = self._of(None)
+        elif self._has_patterns:
+            found = self._of(self._branch.demanded(key))
+        elif (found := self._members.get(None)) is None:
+            found = self._members[None] = self._of(self._branch.demanded(key))
         return found
 
     def _entry(self, index: int) -> Demands:
         index = min(index, self._positions)
         found = self._entries.get(index)
         if found is None:
-            schema = self.branch.item(index) or Schema.of(self.branch.document, ())
-            found = self._entries[index] = self._of(schema)
+            found = self._entries[index] = self._of(self._branch.item(index))
         return found
 
-    def _of(self, schema: Schema) -> Demands:
+    def _of(self, schema: Schema | None) -> Demands:
+        schema = schema or Schema.of(self._branch.document, ())
         return self._known.get(schema) or Demands(schema, self._known)

@@ -1,9 +1,9 @@
 """What the parser needs to know of a request's tools, worked out when a call first needs it."""
 
 import marshal
+import pickle
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, Final
 
 from toolwire.codecs.jsontext import quote
@@ -11,19 +11,19 @@ from toolwire.codecs.typed import object_branches
 from toolwire.definitions import by_name, schema_of
 from toolwire.events import Note
 from toolwire.parsing.demands import Demands
-from toolwire.schema import Branch, Schema, normalise
+from toolwire.parsing.documents import SharedDocument
+from toolwire.schema import Branch, Schema
 from toolwire.syntax import STRING
 from toolwire.tools import Tools
 
-_KEPT_SCHEMAS: Final = 512
-_KEPT_SCHEMA_BYTES: Final = 32_768
+_KEPT_WORK: Final = 1_000_000
+"""That may have gone into the signatures which are kept. It bounds their memory."""
 _ORDINARY: Final = re.compile(r"[\w.-]*").fullmatch
 _NOT_ALPHANUMERIC: Final = re.compile(r"[\W_]+")
 
 
-def _odd(given: Iterable[object]) -> list[str]:
+def _odd(words: Iterable[str]) -> list[str]:
     """The words that may hold part of a marker, longest first."""
-    words = [word for word in given if isinstance(word, str)]
     if _ORDINARY("".join(words)):
         return []
     return sorted((word for word in words if not _ORDINARY(word)), key=len, reverse=True)
@@ -48,9 +48,10 @@ class Signature:
     """One tool's arguments. It holds nothing of any reply, so requests and threads share it."""
 
     def __init__(self, schema: object) -> None:
-        normal = normalise(schema)
+        normal = Schema.of(SharedDocument(schema, _KEPT.spend), (schema,))
         self.branches: Final[list[Branch]] = object_branches(normal)
-        self.keys: Final = {key: None for branch in self.branches for key in branch.properties}
+        keys = [key for branch in self.branches for key in branch.properties]
+        self.keys: Final = {key: None for key in keys if isinstance(key, str)}
         self.odd_keys: Final = _odd(self.keys)
         self._required: Final = [list(branch.required) for branch in self.branches]
         self._demands: Final = Demands(normal, {}) if schema and self.branches else None
@@ -86,23 +87,36 @@ class Signature:
         return not self.branches or any(branch.open_ended for branch in self.branches)
 
 
-NO_SIGNATURE: Final = Signature(None)
-
-
-def _signature(schema: Any) -> Signature:
+class _KeptSignatures:
     """Every turn of a conversation brings the same schemas again, in new objects."""
-    try:
-        content = marshal.dumps(schema)
-    except ValueError:  # It holds more than Python's plain types.
-        return Signature(schema)
-    return _kept_signature(content) if len(content) <= _KEPT_SCHEMA_BYTES else Signature(schema)
+
+    def __init__(self) -> None:
+        self._by_content: Final[dict[bytes, Signature]] = {}
+        self._work = 0
+
+    def of(self, schema: Any) -> Signature:
+        try:
+            content = marshal.dumps(schema)
+            if (kept := self._by_content.get(content)) is not None:
+                return kept
+            # The caller may change its schema, and `marshal` would turn NumPy's strings into bytes.
+            copy = pickle.loads(pickle.dumps(schema))
+        except Exception:  # It is more than plain data, for which `pickle` may raise anything.
+            return Signature(schema)
+        signature = self._by_content[content] = Signature(copy)
+        self.spend(100 + len(content) // 4)
+        return signature
+
+    def spend(self, work: int) -> None:
+        """A signature goes on growing, as replies lead to further places in its schema."""
+        self._work += work
+        if self._work > _KEPT_WORK:
+            self._by_content.clear()
+            self._work = 0
 
 
-def _signature_of_copy(content: bytes) -> Signature:
-    return Signature(marshal.loads(content))
-
-
-_kept_signature: Final = lru_cache(_KEPT_SCHEMAS)(_signature_of_copy)
+_KEPT: Final = _KeptSignatures()
+NO_SIGNATURE: Final = Signature(None)
 
 
 class Offer:
@@ -120,7 +134,7 @@ class Offer:
         if name is None or name not in self.names:
             return NO_SIGNATURE
         if (signature := self._signatures.get(name)) is None:
-            signature = self._signatures[name] = _signature(schema_of(self.names[name]))
+            signature = self._signatures[name] = _KEPT.of(schema_of(self.names[name]))
         return signature
 
     def odd_names(self) -> list[str]:

@@ -36,12 +36,16 @@ class Quotes:
 
     def read_later(self, text: str) -> None:
         """As `read`. Most answers end with no markup after them, and are never asked about."""
-        if self._unread:
-            self.read(self._unread)
+        self._catch_up()
         self._unread = text
 
+    def _catch_up(self) -> None:
+        if text := self._unread:
+            self._unread = ""
+            self.read(text)
+
     def read(self, text: str) -> None:
-        self._unread = ""
+        self._catch_up()
         position, end = 0, len(text)
         while (start := _MARKS.find(text, position, end)) < end:
             mark, stop = text[start], start + 1
@@ -55,35 +59,31 @@ class Quotes:
                 self._is_attached, self._after_space = not self._after_space, False
             self._length += stop - start
             position = stop
-        if position < len(text):
+        if position < end:
             self._read_between(text[position:])
 
     def is_open(self) -> bool:
         """Whether markup that comes next is quoted."""
-        if self._unread:
-            self.read(self._unread)
+        self._catch_up()
         if self._mark:
             self._end_run("<")
         return bool(self.span or self._fence)
 
     def is_idle(self) -> bool:
         """Whether text without backticks or tildes, and not ending in space, changes nothing."""
-        if self._unread:
-            self.read(self._unread)
+        self._catch_up()
         return not (
             self._blank or self._after_space or self._mark or self.span or self._on_first_line
         )
 
     def is_in_mid_sentence(self) -> bool:
         """Whether words and then a space come before this place on its line."""
-        if self._unread:
-            self.read(self._unread)
+        self._catch_up()
         return self._after_space and not self._blank
 
     def pass_markup(self) -> None:
         """Markup ends a line for a fence's purposes: one can open or close right after it."""
-        if self._unread:
-            self.read(self._unread)
+        self._catch_up()
         self._blank = True
 
     def drop_span(self) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Final
 
-from toolwire.codecs.jsonscan import decode
+from toolwire.codecs.jsonscan import sample
 from toolwire.events import Finish, Note
 from toolwire.message import Message
 from toolwire.parsing.machine import IN_PROSE, SUSPECT, Machine
@@ -171,7 +171,7 @@ class Rescuer:
             outbox.replace_call(call.name, call.id, call.json)
             outbox.add(Note("repaired", "a damaged call has one reading", raw))
             signature = machine.rules.offer.signature(call.name)
-            if note := signature.invalidity(call.name, decode(call.json)):
+            if note := signature.invalidity(call.name, sample(call.json)):
                 outbox.add(note)
             outbox.end_call()
             values = [(key, base + start, base + end) for key, start, end in call.values]
