@@ -208,9 +208,11 @@ class Printer:
                     unwritten.append((names[number], number))
             return names[number]
 
-        first, write = state(start), self.writer(text, states, state)
-        for name, number in unwritten:
-            self.lines.append(f"{name} ::= {write(number)}")
+        first = state(start)
+        if unwritten:
+            write = self.writer(text, states, state)
+            for name, number in unwritten:
+                self.lines.append(f"{name} ::= {write(number)}")
         return first
 
     def writer(
