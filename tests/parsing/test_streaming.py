@@ -142,3 +142,13 @@ def test_threads_share_a_format_without_interference():
     finally:
         sys.setswitchinterval(interval)
     assert together == [run("qwen3_coder", *case) for case in texts]
+
+
+@pytest.mark.parametrize("space", ["\u3000", "\xa0", " \x1c\n\u2028"])
+@pytest.mark.parametrize("call", ['{"name": "now", "arguments": {}}', "now()"])
+def test_any_whitespace_may_precede_a_call_without_its_opener(space, call):
+    tools, text = [{"name": "now"}], space + call
+    parser = toolwire.Parser("hermes", tools, reasoning_open=False)
+    events = [event for char in text for event in parser.feed(char)] + parser.finish()
+    for message in toolwire.Message.from_events(events), toolwire.parse(text, "hermes", tools):
+        assert ([call.name for call in message.calls], message.content) == (["now"], "")

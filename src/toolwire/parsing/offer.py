@@ -54,7 +54,8 @@ class Signature:
         self.keys: Final = {key: None for key in keys if isinstance(key, str)}
         self.odd_keys: Final = _odd(self.keys)
         self._required: Final = [list(branch.required) for branch in self.branches]
-        self._demands: Final = Demands(normal, {}) if schema and self.branches else None
+        says_something = isinstance(schema, dict) and bool(schema and self.branches)
+        self._demands: Final = Demands(normal, {}) if says_something else None
         self._parameters: Final[dict[str, Parameter]] = {}
 
     def parameter(self, key: str) -> Parameter:

@@ -77,7 +77,9 @@ def read_text(machine: Machine, state: FreeText, end: int) -> bool:
         return True
     if state.is_answer and not prose.spoken:
         # A call without its opener may start in any way, but only where the answer does.
-        first = skip_space(text, position, end)
+        first = position
+        while first < end and text[first].isspace():  # Any kind, as for `prose.spoken`.
+            first += 1
         may_open = first < end and machine.rules.offer.may_open_call(text[first])
         if may_open and not _starts_marker(state, text, position, first, end):
             if first > position:
