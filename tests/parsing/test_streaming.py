@@ -152,3 +152,9 @@ def test_any_whitespace_may_precede_a_call_without_its_opener(space, call):
     events = [event for char in text for event in parser.feed(char)] + parser.finish()
     for message in toolwire.Message.from_events(events), toolwire.parse(text, "hermes", tools):
         assert ([call.name for call in message.calls], message.content) == (["now"], "")
+
+
+def test_prose_that_streams_after_a_failed_rescue_does_not_bar_the_next():
+    before, _, after = written("cohere_command3", *samples.CALLS[:2]).rpartition("tool_name")
+    message = read(before + "tool_n'args'ame" + after, "cohere_command3", TOOLS)
+    assert len(message.calls) == 1 and "<|END_ACTION|>" not in message.content

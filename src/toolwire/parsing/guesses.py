@@ -56,6 +56,9 @@ class Guesses:
         """The offset before which no guess of this kind may be made."""
         return self._bars[kind]
 
+    def bars_any(self, offset: int) -> bool:
+        return any(offset < bar for bar in self._bars)
+
     def make(self, kind: int, offset: int, state: State, trigger: int = -1) -> None:
         """`trigger` is the offset of the character that prompts the guess, if one does."""
         guess = Guess(kind, offset, state)

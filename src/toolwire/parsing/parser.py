@@ -219,7 +219,8 @@ def check_finish(reason: object, name: str = "finish") -> None:
 def _open_lane(machine: Machine) -> Lane:
     state, call = machine.state, machine.call
     if isinstance(state, FreeText):
-        if not machine.prose.may_stream():
+        # Prose in a lane adds nothing to the offset, so it would never get past a bar.
+        if not machine.prose.may_stream() or machine.guesses.bars_any(machine.pending.offset()):
             return CLOSED
         return state.lane if machine.prose.quotes.is_idle() else state.lane_near_quote
     if machine.outbox.withholding:
