@@ -158,3 +158,10 @@ def test_prose_that_streams_after_a_failed_rescue_does_not_bar_the_next():
     before, _, after = written("cohere_command3", *samples.CALLS[:2]).rpartition("tool_name")
     message = read(before + "tool_n'args'ame" + after, "cohere_command3", TOOLS)
     assert len(message.calls) == 1 and "<|END_ACTION|>" not in message.content
+
+
+def test_a_rescue_in_a_draft_has_seen_all_of_it_when_reasoning_ends():
+    begin, sep, end = (f"<｜tool▁{name}｜>" for name in ("call▁begin", "sep", "call▁end"))
+    text = f"<｜tool▁calls▁begin｜><｜too'll▁begin｜>function{sep}now\n```json\n{{}}\n```{end[:-1]}"
+    text += f"{begin}tool▁ca</think>nction{sep}find\n```json\n{{}}\n``'{end}\n"
+    assert not read(text, "deepseek_v3", TOOLS, "length", True).notes

@@ -130,6 +130,8 @@ class Driver:
         if self._draft_limit[0] < pending.offset():
             self._draft_limit = self._find_reasoning_closer()
         start, _, closer = self._draft_limit
+        if closer and machine.state is AWAITING_RESCUE:
+            machine.wait.progress = 0  # Its text will not grow, so this try cannot be put off.
         if self._step(start - pending.base):
             return True
         if not closer or self._is_last(start - pending.base):
