@@ -6,7 +6,7 @@ from msgspec import DecodeError, Raw
 from msgspec.json import Decoder, encode
 
 from toolwire.codecs.chars import CharTable
-from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, quote
+from toolwire.codecs.jsontext import MAX_DEPTH, NUMBER, last_values, quote
 
 ESCAPED: Final = '"\\' + "".join(map(chr, range(32)))
 """The characters that a JSON string cannot hold as they are."""
@@ -94,7 +94,7 @@ def scan(text: str, start: int, end: int) -> tuple[str, object]:
     if opener == '"':
         stop = _string_end(text, start, end)
     elif opener == "[" or opener == "{":
-        stop = _container_end(text, start, end)
+        stop = _container_end(text, opener, start, end)
     else:
         stop = start
         while stop < end and not _AFTER_VALUE.has(ord(text[stop])):
@@ -105,6 +105,21 @@ def scan(text: str, start: int, end: int) -> tuple[str, object]:
     if opener == '"':
         return json, "" if _is_string(json) else UNKNOWN
     return json, shallow_sample(json)
+
+
+def last_members(text: str, start: int, end: int) -> tuple[int, dict[str, str]]:
+    """From the comma at `start`, where an object's closing brace is and each key's last value.
+
+    There are no members unless they are plainly valid. A failure costs as one of `scan` does.
+    """
+    brace = _container_end(text, "{", start, end) - 1
+    inside = text[start + 1 : max(start, brace)]
+    if text[start] != "," or inside.count("[") + inside.count("{") > MAX_DEPTH:
+        return start, {}
+    try:
+        return brace, last_values("{" + inside + "}")
+    except _REFUSALS:
+        return start, {}
 
 
 def _string_end(text: str, start: int, end: int) -> int:
@@ -133,9 +148,8 @@ def _is_string(json: str) -> bool:
     return True
 
 
-def _container_end(text: str, start: int, end: int) -> int:
+def _container_end(text: str, opener: str, start: int, end: int) -> int:
     """Where its kind of bracket is in balance, those in strings included, or else `start`."""
-    opener = text[start]
     closer, depth, position = "]" if opener == "[" else "}", 1, start + 1
     while depth:
         stop = text.find(closer, position, end)

@@ -55,10 +55,15 @@ def _skip_separators(text: str, position: int) -> int:
     return _SEPARATORS.match(text, position).end()  # type: ignore[union-attr]
 
 
+def last_values(text: str) -> dict[str, str]:
+    """The text of each key's last value in a JSON object. It raises what msgspec does."""
+    return {key: str(value, "utf-8") for key, value in _decode_members(text).items()}
+
+
 def without_repeats(text: str) -> str:
     """A JSON object with each key once. The last value wins, as in `json.loads`."""
     try:
-        last = {key: str(value, "utf-8") for key, value in _decode_members(text).items()}
+        last = last_values(text)
     except (DecodeError, UnicodeEncodeError):
         last = dict(members(text))
     return "{" + ", ".join(f"{quote(key)}: {value}" for key, value in last.items()) + "}"

@@ -51,6 +51,8 @@ class Automaton:
         for state in self._slots.values():
             if isinstance(state, RawValue):
                 self._open_raw_lanes(state)
+            elif isinstance(state, LiteralValue) and state.is_json and "}" in state.then.edges:
+                state.is_member = _leads_back(state, [",", '"', '"', ":"])
 
     def _prose(self, place: Place) -> FreeText:
         state = self._slots[place]
@@ -203,6 +205,16 @@ def _undecided(gap: Gap, depth: int) -> set[str]:
             is_boundary = target.closes or target.home or target.after_calls
             texts |= set() if is_boundary else {marker + text for text in _undecided(target, 1)}
     return {layout + text for layout in _LAYOUTS for text in texts}
+
+
+def _leads_back(slot: LiteralValue, markers: list[str]) -> bool:
+    state: State = slot.then
+    for marker in markers:
+        edge = state.edges.get(marker)
+        if edge is None or edge.eventful:
+            return False
+        state = edge.target
+    return state is slot
 
 
 def _reasoning_scanner(markers: list[str], format: Format) -> Scanner:

@@ -152,6 +152,18 @@ class OpenCall:
         elif count == KEY_LOOP:
             self._outbox.report(Note("loop", f"a call has one key {KEY_LOOP} times", key))
 
+    def is_stuck(self) -> bool:
+        """Whether the key has come so often that the others of its loop are reported too."""
+        return self.key is not None and self.counts[self.key] > 2 * KEY_LOOP
+
+    def repeat(self, members: dict[str, str]) -> bool:
+        """Takes the last values of keys, if there is nothing more to report about any of them."""
+        if not members or any(self.counts.get(key, 0) < KEY_LOOP for key in members):
+            return False
+        for key, json in members.items():
+            self._add(key, json)
+        return True
+
     def expects(self, key: str) -> bool:
         keys = self.signature.keys
         return key not in self.counts and (key in keys or not keys)

@@ -10,7 +10,7 @@ from typing import Final
 
 from toolwire.codecs import literal
 from toolwire.codecs.chars import CharTable
-from toolwire.codecs.jsonscan import UNKNOWN, escape, sample, scan
+from toolwire.codecs.jsonscan import UNKNOWN, escape, last_members, sample, scan
 from toolwire.codecs.typed import unescape
 from toolwire.parsing.call import FOREIGN_VALUE, OpenCall
 from toolwire.parsing.guesses import ATTEMPT, CLOSER
@@ -229,7 +229,23 @@ def _sample(written: str, slot: LiteralValue) -> object:
 def _close_literal(
     machine: Machine, call: OpenCall, slot: LiteralValue, written: str, value: object
 ) -> None:
-    if call.close_literal(written, value, slot.packed):
-        machine.enter(slot.then)
-    else:
+    is_stuck = slot.is_member and machine.is_whole and call.is_stuck()
+    if not call.close_literal(written, value, slot.packed):
         machine.fail()
+        return
+    if is_stuck and machine.pending.spans is None:
+        _skip_loop(machine, call)
+    machine.enter(slot.then)
+
+
+def _skip_loop(machine: Machine, call: OpenCall) -> None:
+    """A shortcut where the rest of the arguments only repeat keys, whose last values win."""
+    pending = machine.pending
+    end = len(pending.text)
+    if machine.is_tentative() or not machine.scan_from <= pending.offset() < pending.base + end:
+        return
+    brace, members = last_members(pending.text, pending.position, end)
+    if call.repeat(members):
+        pending.position = brace
+    else:
+        machine.scan_from = pending.base + end

@@ -134,6 +134,8 @@ class LiteralValue(State):
         self.is_json = self.dialect.quote == '"' and not self.dialect.python
         self.then = Gap()
         self.id_may_follow = False
+        self.is_member = False
+        """It is a value in a JSON object of arguments."""
         self.string_lanes: dict[str, Lane] = {}
         """By what closes the string that is open."""
 
