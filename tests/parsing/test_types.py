@@ -169,8 +169,16 @@ def deep():
     return obj(x=schema)
 
 
+class Incomparable:
+    """As a NumPy array is."""
+
+    def __eq__(self, other):
+        raise ValueError("its truth is ambiguous")
+
+
 NO_VALUE_FITS = {"properties": {"x": {"type": [["string"]], "const": {1, 2}}}}
 ODD_SCHEMAS = [
+    {"properties": {"x": Incomparable()}},
     None, True, False, [], "text", 5, {"properties": []}, {"properties": {"x": None, 5: {}}},
     {"properties": {"x": {"type": {}, "enum": 5, "anyOf": "no", "$ref": 1}}, "required": 7},
     NO_VALUE_FITS, {"$ref": "#"},

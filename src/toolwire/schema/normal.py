@@ -208,7 +208,7 @@ class Branch:
         another part contradicts, still tells what the value is meant to be.
         """
         demanded = self.demanded(key)
-        silent = not self.closed and all(each in (True, {}) for each in demanded.subschemas)
+        silent = not self.closed and all(map(_says_nothing, demanded.subschemas))
         if demanded.subschemas and demanded.types and not silent:
             return demanded
         if declared := self.properties.get(key):
@@ -308,3 +308,7 @@ def _declared_types(declared: object) -> frozenset[str]:
     if isinstance(declared, list) and declared:
         return frozenset().union(*[_TYPES.get(str(name).lower(), ALL_TYPES) for name in declared])
     return ALL_TYPES
+
+
+def _says_nothing(subschema: object) -> bool:
+    return subschema is True or (isinstance(subschema, dict) and not subschema)
