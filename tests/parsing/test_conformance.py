@@ -71,4 +71,4 @@ def test_no_fixture_fails(id):
 def test_nearly_all_pass_strictly():
     statuses = Counter(judge(id)[0] for id in FIXTURES)
     assert statuses.total() == 469
-    assert statuses[Status.PASS] >= 465
+    assert statuses[Status.PASS] >= 466
