@@ -1,6 +1,6 @@
 """A small agent: the model calls two Python functions until it can answer.
 
-toolwire serve
+pip install ".[local]" openai && toolwire serve
 python examples/agent.py "What is the weather in Oslo?"
 """
 
