@@ -1,5 +1,6 @@
 """The error for a caller's value of the wrong type."""
 
+from collections.abc import Iterable
 from types import UnionType
 
 
@@ -18,3 +19,17 @@ def as_flag(name: str, value: object) -> bool:
     if value not in (True, False, None):
         raise wrong_type(name, value, "a bool")
     return bool(value)
+
+
+def expect_function(name: str, value: object) -> None:
+    if value is not None and not callable(value):
+        raise wrong_type(name, value, "a function")
+
+
+def strings(name: str, values: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise wrong_type(name, values, "a list of strings")
+    given = tuple(values)
+    for value in given:
+        expect(f"each of {name}", value, str, "a string")
+    return given

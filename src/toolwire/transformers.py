@@ -19,7 +19,7 @@ from toolwire.events import Event
 from toolwire.formats import resolve
 from toolwire.grammar import constrain
 from toolwire.message import Message
-from toolwire.mistakes import as_flag, expect, wrong_type
+from toolwire.mistakes import as_flag, expect, expect_function, wrong_type
 from toolwire.models import end_of_turn_ids
 from toolwire.parsing import starts_in_reasoning
 from toolwire.parsing.tokens import TokenParser, prompt_tail
@@ -211,8 +211,7 @@ class EventStreamer:
         timeout: float | None = None,
         **options: Any,
     ) -> None:
-        if on_event is not None and not callable(on_event):
-            raise wrong_type("on_event", on_event, "a function")
+        expect_function("on_event", on_event)
         expect("timeout", timeout, int | float | None, "a number of seconds")
         self._new_parser = partial(
             TokenParser, resolve(format), Tools.of(tools), tokenizer=tokenizer, **options

@@ -20,9 +20,8 @@ from toolwire.events import (
     Note,
     Reasoning,
 )
-from toolwire.mistakes import as_flag, expect, wrong_type
+from toolwire.mistakes import as_flag, expect, expect_function, strings, wrong_type
 from toolwire.syntax import Ids
-from toolwire.wire.arguments import expect_function, strings
 from toolwire.wire.choice import read_choice
 from toolwire.wire.pieces import CallDelta, Piece, Pulse
 

@@ -6,10 +6,9 @@ from typing import Literal, Protocol, get_args
 from toolwire.events import Event, Finish, Note
 from toolwire.formats import resolve
 from toolwire.message import Message
-from toolwire.mistakes import as_flag, expect, wrong_type
+from toolwire.mistakes import as_flag, expect, expect_function, wrong_type
 from toolwire.parsing import Parser
 from toolwire.syntax import Format
-from toolwire.wire.arguments import expect_function
 from toolwire.wire.pieces import Piece, gather
 from toolwire.wire.relay import DEFAULT_HOLD, FinishReason, Relay
 from toolwire.wire.stops import Stops

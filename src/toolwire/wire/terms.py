@@ -6,11 +6,10 @@ from typing import Any, Self
 from msgspec import Struct, structs
 
 from toolwire.definitions import field
-from toolwire.mistakes import as_flag, expect, wrong_type
+from toolwire.mistakes import as_flag, expect, strings, wrong_type
 from toolwire.parsing import starts_in_reasoning
 from toolwire.syntax import Format
 from toolwire.tools import Tools
-from toolwire.wire.arguments import strings
 from toolwire.wire.choice import Mode, read_choice
 
 

@@ -39,8 +39,7 @@ from toolwire.grammar.tree import (
     seq,
     words,
 )
-from toolwire.mistakes import expect
-from toolwire.wire.arguments import strings
+from toolwire.mistakes import expect, strings
 
 _PARAMETER_BITS = 64
 _MAX_OPTIONS = 800
